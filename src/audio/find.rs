@@ -1,0 +1,112 @@
+//! Finding recordings in files and folders.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Component, Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use crate::error::{Error, Result};
+
+/// Extensions that mark audio in a folder. Those of formats that cannot be decoded are here too, so that such files
+/// are reported rather than passed over in silence.
+const EXTENSIONS: &[&str] = &[
+    "wav", "wave", "bwf", "rf64", "flac", "mp3", "ogg", "oga", "aif", "aiff", "aifc", "opus", "m4a", "aac", "wma",
+    "w4v", "wac",
+];
+
+/// A file to listen to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Recording {
+    /// Where it is.
+    pub path: PathBuf,
+    /// What results call it: its path below the folder that was searched, or as much more of its path as tells it
+    /// from the others, with `/` between the parts on every system.
+    pub name: String,
+}
+
+/// The files named in `inputs` and the audio in the folders named there, searched recursively in name order.
+/// A file that is reached twice is listed once.
+pub fn find(inputs: &[impl AsRef<Path>]) -> Result<Vec<Recording>> {
+    let mut seen = HashSet::new();
+    let mut found = Vec::new();
+    for input in inputs.iter().map(AsRef::as_ref) {
+        let is_folder = input.metadata().map_err(Error::io(input))?.is_dir();
+        let files = if is_folder { audio_below(input)? } else { vec![(input.to_owned(), 1)] };
+        if files.is_empty() {
+            return Err(Error::content(input, "this folder holds no audio files"));
+        }
+        for (path, depth) in files {
+            let whole = std::path::absolute(&path).map_err(Error::io(&path))?;
+            if seen.insert(whole.clone()) {
+                found.push((path, whole, depth));
+            }
+        }
+    }
+    loop {
+        let names: Vec<String> = found.iter().map(|(_, whole, depth)| tail(whole, *depth)).collect();
+        let mut uses: HashMap<&str, usize> = HashMap::new();
+        names.iter().for_each(|name| *uses.entry(name).or_default() += 1);
+        let mut grew = false;
+        for ((_, whole, depth), name) in found.iter_mut().zip(&names) {
+            if uses[name.as_str()] > 1 && *depth < whole.components().count() {
+                *depth += 1;
+                grew = true;
+            }
+        }
+        if !grew {
+            return Ok(found.into_iter().zip(names).map(|((path, ..), name)| Recording { path, name }).collect());
+        }
+    }
+}
+
+/// The audio files in each sub-folder of `folder`, by the sub-folder's name.
+pub fn class_folders(folder: &Path) -> Result<BTreeMap<String, Vec<PathBuf>>> {
+    let mut classes = BTreeMap::new();
+    for entry in folder.read_dir().map_err(Error::io(folder))? {
+        let path = entry.map_err(Error::io(folder))?.path();
+        if path.is_dir() && !is_hidden(&path) {
+            let clips: Vec<PathBuf> = audio_below(&path)?.into_iter().map(|(clip, _)| clip).collect();
+            if clips.is_empty() {
+                return Err(Error::content(&path, "this class folder holds no audio files: add some, or remove it"));
+            }
+            classes.insert(tail(&path, 1), clips);
+        }
+    }
+    if classes.is_empty() {
+        return Err(Error::content(folder, "no class folders: put each class's clips in a sub-folder named after it"));
+    }
+    Ok(classes)
+}
+
+/// Whether a class folder or label of this name holds sounds that are no class.
+pub fn is_background(name: &str) -> bool {
+    ["background", "noise"].iter().any(|word| name.eq_ignore_ascii_case(word))
+}
+
+/// Each audio file, with the number of its path's parts that lie below `folder`.
+fn audio_below(folder: &Path) -> Result<Vec<(PathBuf, usize)>> {
+    let walk = WalkDir::new(folder).follow_links(true).sort_by(|a, b| a.file_name().cmp(b.file_name()));
+    let mut files = Vec::new();
+    for entry in walk.into_iter().filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.path())) {
+        let entry = entry.map_err(|cause| Error::content(folder, cause))?;
+        let extension = entry.path().extension().unwrap_or_default();
+        if entry.file_type().is_file() && EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+            files.push((entry.path().to_owned(), entry.depth()));
+        }
+    }
+    Ok(files)
+}
+
+/// Dot files, such as macOS's `._name.wav`, and the folders that systems leave on memory cards and in archives.
+fn is_hidden(path: &Path) -> bool {
+    let name = tail(path, 1);
+    name.starts_with('.')
+        || ["__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found"].contains(&name.as_str())
+}
+
+fn tail(path: &Path, parts: usize) -> String {
+    let all: Vec<_> = path.components().filter(|part| *part != Component::RootDir).collect();
+    let names: Vec<_> =
+        all[all.len().saturating_sub(parts)..].iter().map(|part| part.as_os_str().to_string_lossy()).collect();
+    names.join("/")
+}

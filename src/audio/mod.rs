@@ -1,0 +1,46 @@
+//! Recordings: finding, decoding, resampling and writing them.
+
+mod find;
+mod reader;
+mod resample;
+mod wav;
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+pub use find::{Recording, class_folders, find, is_background};
+pub use reader::Reader;
+pub(crate) use reader::sanitise;
+pub use resample::Resampler;
+
+use crate::error::{Error, Result};
+use crate::output::AtomicFile;
+
+/// The sample rates, in hertz, that can be read.
+pub const RATES: RangeInclusive<u32> = 1_000..=1_000_000;
+
+/// A whole recording as mono samples at `sample_rate`.
+pub fn load(path: &Path, sample_rate: u32) -> Result<Vec<f32>> {
+    let mut reader = Reader::open(path, None)?;
+    let mut resampler = Resampler::new(reader.sample_rate(), sample_rate)?;
+    let mut all = Vec::new();
+    while let Some(samples) = reader.read()? {
+        resampler.push(samples, &mut all);
+    }
+    resampler.finish(&mut all);
+    Ok(all)
+}
+
+/// Writes mono samples as a 16-bit WAV file.
+pub fn save(path: &Path, samples: &[f32], sample_rate: u32) -> Result<()> {
+    let mut file = AtomicFile::create(path)?;
+    let spec =
+        hound::WavSpec { channels: 1, sample_rate, bits_per_sample: 16, sample_format: hound::SampleFormat::Int };
+    let mut write = || {
+        let mut writer = hound::WavWriter::new(&mut file, spec)?;
+        samples.iter().try_for_each(|sample| writer.write_sample((sample * 32768.0).round() as i16))?;
+        writer.finalize()
+    };
+    write().map_err(|cause| Error::content(path, cause))?;
+    file.commit()
+}

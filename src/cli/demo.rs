@@ -1,0 +1,36 @@
+//! The `demo` command.
+
+use anyhow::Result;
+use overhear::eval::Scores;
+use overhear::{Detector, detect, synth, train};
+
+use super::backend::{Choice, Device};
+use super::show::{print, share, timeline};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Decides the scene's animals, and every other random choice
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Where the filter runs
+    #[arg(long, value_enum, default_value = "auto")]
+    backend: Choice,
+    #[command(flatten)]
+    device: Device,
+}
+
+pub fn run(&Arguments { seed, backend, ref device }: &Arguments) -> Result<()> {
+    let options = detect::Options { backend: device.backend(backend)?, seed, ..Default::default() };
+    print("Learning from 12 synthetic dogs and 12 synthetic birds.")?;
+    let clips = tempfile::tempdir()?;
+    synth::write_clips(clips.path(), 12)?;
+    let model = train::train(clips.path(), &train::Options { seed, ..Default::default() })?;
+    print(format_args!("Listening to others, on {}: a dog, a bird, both, and a dog.\n", options.backend))?;
+    let (samples, truth) = synth::figure_3(seed);
+    let found = Detector::new(model, &options)?.detect(&samples, synth::SAMPLE_RATE)?;
+    print(timeline(&[("Truth", &truth), ("Heard", &found.events)], found.duration))?;
+    let mut scores = Scores::default();
+    scores.add(&truth, &found.events);
+    let (f1, count) = (share(scores.segments.overall.f1()), share(scores.counting.right_count()));
+    Ok(print(format_args!("\nsegment F1: {f1}, right count: {count}"))?)
+}

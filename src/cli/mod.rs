@@ -1,0 +1,95 @@
+//! Arguments, progress and exit codes: the only code that prints.
+
+mod backend;
+mod bench;
+mod demo;
+mod detect;
+mod eval;
+mod mix;
+mod show;
+mod simulate;
+mod train;
+
+use std::io;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::error::ErrorKind;
+use clap::{Parser, Subcommand};
+use show::note;
+
+/// Counts and names the overlapping sounds in a one-microphone recording.
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Threads to use [default: one for each core]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+}
+
+const EXAMPLES: &str = "Examples:
+  overhear demo
+  overhear train clips -o garden.model
+  overhear detect recordings -m garden.model -o found.tsv
+  overhear eval truth.tsv found.tsv";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Synthesise a dog and a bird, learn them, and find them in a scene
+    Demo(demo::Arguments),
+    /// Learn classes from clips
+    Train(train::Arguments),
+    /// Find the sounds in recordings
+    Detect(detect::Arguments),
+    /// Score detected events against the truth
+    Eval(eval::Arguments),
+    /// Mix labelled scenes from clips
+    Mix(mix::Arguments),
+    /// Repeat the paper's simulation: its Tables 1 and 2 and Figure 2
+    Simulate(simulate::Arguments),
+    /// List the processor and the GPU adapters
+    Devices,
+    /// Time the backends
+    Bench(bench::Arguments),
+}
+
+pub fn main() -> ExitCode {
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) if error.kind() == ErrorKind::ValueValidation => {
+            note(error.to_string().lines().next().unwrap_or_default());
+            return ExitCode::from(2);
+        }
+        Err(error) => error.exit(),
+    };
+    match run(arguments) {
+        Ok(code) => code,
+        // Whoever was reading has all that they wanted.
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            show::error(format!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Arguments { command, threads }: Arguments) -> Result<ExitCode> {
+    rayon::ThreadPoolBuilder::new().num_threads(threads.map_or(0, usize::from)).build_global()?;
+    match command {
+        Command::Detect(arguments) => return detect::run(&arguments),
+        Command::Demo(arguments) => demo::run(&arguments),
+        Command::Train(arguments) => train::run(&arguments),
+        Command::Eval(arguments) => eval::run(&arguments),
+        Command::Mix(arguments) => mix::run(&arguments),
+        Command::Simulate(arguments) => simulate::run(&arguments),
+        Command::Devices => backend::list(),
+        Command::Bench(arguments) => bench::run(&arguments),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}

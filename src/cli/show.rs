@@ -1,0 +1,73 @@
+//! Text for people: notes, tables and timelines.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use overhear::Event;
+
+/// Characters in a timeline's lane.
+const LANE: usize = 64;
+
+/// A line on standard error. If that is closed, there is nobody to tell.
+pub fn note(text: impl Display) {
+    _ = writeln!(io::stderr(), "{}", plain(&text.to_string()));
+}
+
+pub fn error(text: impl Display) {
+    note(format_args!("error: {text}"));
+}
+
+/// Lines on standard output.
+pub fn print(text: impl Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{text}")
+}
+
+pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    Ok(print(serde_json::to_string_pretty(value)?)?)
+}
+
+/// Users' text without the control characters that would break a line or drive the terminal.
+pub fn plain(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// A share with three decimals, or a dash where it is undefined.
+pub fn share(value: Option<f64>) -> String {
+    value.map_or("-".into(), |value| format!("{value:.3}"))
+}
+
+/// Columns padded to line up: the first to the left, and the rest to the right.
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<[String; N]> =
+        [header.map(String::from)].into_iter().chain(rows).map(|row| row.map(|cell| plain(&cell))).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let cell = |(column, (cell, &width)): (usize, (&String, &usize))| match column {
+        0 => format!("{cell:<width$}"),
+        _ => format!("  {cell:>width$}"),
+    };
+    let lines: Vec<String> = rows.iter().map(|row| row.iter().zip(&widths).enumerate().map(cell).collect()).collect();
+    lines.iter().map(|line| line.trim_end()).collect::<Vec<_>>().join("\n")
+}
+
+/// For each titled list of events: the number of sources over time, and a lane for each class.
+pub fn timeline(lists: &[(&str, &[Event])], duration: f64) -> String {
+    let labels: BTreeSet<&str> =
+        lists.iter().flat_map(|(_, events)| *events).map(|event| event.label.as_str()).collect();
+    let width = labels.iter().map(|label| plain(label).chars().count()).fold("count".len(), usize::max);
+    let times = || (0..LANE).map(|cell| (cell as f64 + 0.5) * duration / LANE as f64);
+    let mut lines = Vec::new();
+    for (title, events) in lists {
+        let sounding = |time: f64| events.iter().filter(move |event| (event.onset..event.offset).contains(&time));
+        let digit = |time: f64| char::from_digit(sounding(time).count() as u32, 10).unwrap_or('+');
+        lines.push(plain(title));
+        lines.push(format!("  {:width$}  {}", "count", times().map(digit).collect::<String>()));
+        for label in &labels {
+            let mark = |time: f64| if sounding(time).any(|event| event.label == *label) { '█' } else { '·' };
+            lines.push(format!("  {:width$}  {}", plain(label), times().map(mark).collect::<String>()));
+        }
+    }
+    lines.push(format!("  {:width$}  0 s{:>2$}", "", format!("{duration:.1} s"), LANE - 3));
+    lines.join("\n")
+}

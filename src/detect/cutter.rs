@@ -1,0 +1,73 @@
+//! Cutting a recording into overlapping pieces, each of which is filtered as a stream of its own.
+//!
+//! The cuts fall at fixed frames, so neither batching nor threads can change a result. A piece answers only for its
+//! core. The margins let the filter warm up before it and the smoothing look past it.
+
+use std::ops::Range;
+
+use crate::features::Features;
+
+/// Frames of overlap on each side of a core.
+pub const MARGIN: usize = 64;
+
+/// The samples of one piece.
+#[derive(Clone, Debug)]
+pub struct Piece {
+    /// Its position in the recording, from 0.
+    pub number: usize,
+    pub samples: Vec<f32>,
+    /// The frames, within the piece, that it answers for. The last piece answers up to its end.
+    pub core: Range<usize>,
+}
+
+#[derive(Debug)]
+pub struct Cutter {
+    features: Features,
+    sample_rate: u32,
+    core: usize,
+    /// The number of the next piece. `waiting` starts where that piece does.
+    number: usize,
+    waiting: Vec<f32>,
+}
+
+impl Cutter {
+    /// Cuts a recording at `sample_rate` every `core` frames.
+    pub fn new(features: Features, sample_rate: u32, core: usize) -> Self {
+        Self { features, sample_rate, core, number: 0, waiting: Vec::new() }
+    }
+
+    pub fn push(&mut self, samples: &[f32]) {
+        self.waiting.extend_from_slice(samples);
+    }
+
+    /// The next piece, once enough follows it that the last will not be too short to judge levels from.
+    pub fn cut(&mut self) -> Option<Piece> {
+        let (first, end) = (self.first_frame(self.number), (self.number + 1) * self.core);
+        let offset = |frame: usize| self.sample(frame) - self.sample(first);
+        let stop = end + MARGIN + self.features.frame.div_ceil(self.features.hop);
+        if self.waiting.len() < offset(stop + self.core / 2) {
+            return None;
+        }
+        let (kept, length) = (offset(self.first_frame(self.number + 1)), offset(stop));
+        let mut rest = Vec::with_capacity(self.waiting.capacity());
+        rest.extend_from_slice(&self.waiting[kept..]);
+        let mut samples = std::mem::replace(&mut self.waiting, rest);
+        samples.truncate(length);
+        self.number += 1;
+        Some(Piece { number: self.number - 1, samples, core: end - self.core - first..end - first })
+    }
+
+    /// The last piece. Call it once [`cut`](Self::cut) has no more.
+    pub fn finish(&mut self) -> Piece {
+        let start = self.number * self.core - self.first_frame(self.number);
+        Piece { number: self.number, samples: std::mem::take(&mut self.waiting), core: start..usize::MAX }
+    }
+
+    fn first_frame(&self, number: usize) -> usize {
+        (number * self.core).saturating_sub(MARGIN)
+    }
+
+    fn sample(&self, frame: usize) -> usize {
+        (frame as f64 * self.features.step() * f64::from(self.sample_rate)).round() as usize
+    }
+}

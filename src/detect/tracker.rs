@@ -1,0 +1,82 @@
+//! Turning a recording's frames, as they come, into events.
+
+use crate::events::Event;
+use crate::grid::Grid;
+use crate::model::Settings;
+
+/// The answer for some consecutive frames.
+#[derive(Clone, Debug)]
+pub struct Frames {
+    /// The probability that each class sounds.
+    pub presence: Grid,
+    /// Whether it is taken to.
+    pub sounding: Grid<bool>,
+    /// The recording's power.
+    pub totals: Vec<f32>,
+}
+
+/// An event that may yet go on. The sums are over its sounding frames.
+#[derive(Clone, Copy, Debug, Default)]
+struct Open {
+    start: usize,
+    end: usize,
+    frames: usize,
+    presence: f64,
+    power: f64,
+}
+
+/// Follows one recording across its pieces, so that no cut splits or doubles an event.
+#[derive(Debug)]
+pub struct Tracker<'a> {
+    settings: &'a Settings,
+    frame: usize,
+    open: Vec<Option<Open>>,
+    events: Vec<Event>,
+}
+
+impl<'a> Tracker<'a> {
+    pub fn new(settings: &'a Settings) -> Self {
+        Self { settings, frame: 0, open: vec![None; settings.classes.len()], events: Vec::new() }
+    }
+
+    pub fn push(&mut self, frames: &Frames) {
+        for (row, &total) in frames.totals.iter().enumerate() {
+            for class in 0..self.open.len() {
+                if frames.sounding[row][class] {
+                    let open = self.open[class].get_or_insert(Open { start: self.frame, ..Open::default() });
+                    open.end = self.frame + 1;
+                    open.frames += 1;
+                    open.presence += f64::from(frames.presence[row][class]);
+                    open.power += f64::from(total);
+                } else if let Some(open) = self.open[class]
+                    && self.frame - open.end >= self.settings.classes[class].rule.gap
+                {
+                    self.close(class, self.settings.features.boundary(open.end));
+                }
+            }
+            self.frame += 1;
+        }
+    }
+
+    /// All the events of a recording that lasted `duration` seconds, in order of onset.
+    pub fn finish(mut self, duration: f64) -> Vec<Event> {
+        for class in 0..self.open.len() {
+            if let Some(Open { end, .. }) = self.open[class] {
+                self.close(class, if end == self.frame { duration } else { self.settings.features.boundary(end) });
+            }
+        }
+        self.events.sort_by(|a, b| a.onset.total_cmp(&b.onset).then_with(|| a.label.cmp(&b.label)));
+        self.events
+    }
+
+    fn close(&mut self, class: usize, offset: f64) {
+        let open = self.open[class].take();
+        let class = &self.settings.classes[class];
+        let Some(open) = open.filter(|open| open.end - open.start >= class.rule.shortest) else { return };
+        self.events.push(Event {
+            confidence: Some((open.presence / open.frames as f64) as f32),
+            level_db: Some(10.0 * (open.power / open.frames as f64).log10() as f32),
+            ..Event::new(self.settings.features.boundary(open.start), offset, &class.name)
+        });
+    }
+}

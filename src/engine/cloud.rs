@@ -1,0 +1,100 @@
+//! The particles of one stream, held on the host, and the phases of their step.
+
+use bytemuck::Zeroable;
+use fearless_simd::dispatch;
+use rayon::prelude::*;
+
+use super::cpu::resample::{self, Share};
+use super::cpu::{GRAIN, GRAIN_TILES, SimdLevel, for_chunks, propose};
+use super::dynamics::{Advice, Dynamics};
+use super::hypotheses::{Hypotheses, Plane, TILE};
+use super::likelihood::Likelihood;
+use super::query::Query;
+use super::random::{Draw, Key};
+
+/// A stream's particles. A step is [`propose`](Self::propose), scoring as a [`Query`], and
+/// [`resample`](Self::resample). None of them allocates.
+#[derive(Clone, Debug)]
+pub struct Cloud {
+    /// The present hypotheses, and the frame that they are to explain.
+    pub query: Query,
+    children: Hypotheses,
+    /// Log-priors after proposing, and running sums of weights while resampling.
+    weights: Vec<Plane>,
+    shares: Vec<Share>,
+    advice: Advice,
+    simd: SimdLevel,
+    stream: Key,
+    frame: u32,
+}
+
+impl Cloud {
+    /// A cloud at the start of a stream.
+    pub fn new(likelihood: &Likelihood, particles: usize, simd: SimdLevel, stream: Key) -> Self {
+        let query = Query::new(likelihood, particles);
+        let tiles = particles.div_ceil(TILE);
+        Self {
+            children: query.hypotheses.clone(),
+            query,
+            weights: vec![Plane::zeroed(); tiles],
+            shares: vec![Share::default(); tiles],
+            advice: Advice::new(likelihood.classes),
+            simd,
+            stream,
+            frame: 0,
+        }
+    }
+
+    /// Moves every hypothesis on by a frame. In the first frame they are the subsets of the classes, repeated.
+    ///
+    /// `evidence` is added to the log-weight of a hypothesis for each class that it holds.
+    pub fn propose(&mut self, dynamics: &Dynamics, evidence: Option<&[f32]>, parallel: bool) {
+        let advice = evidence.map(|evidence| {
+            self.advice.set(evidence);
+            &self.advice
+        });
+        let key = self.stream.child(self.frame);
+        let hypotheses = &mut self.query.hypotheses;
+        let (particles, slots, level) = (hypotheses.len(), hypotheses.slots(), self.simd.level);
+        let injection = dynamics.injection(particles, self.frame, key);
+        for_chunks!(parallel, (hypotheses.planes, GRAIN_TILES * slots), (self.weights, GRAIN_TILES) => |(grain, (planes, priors))| {
+            for (tile, (planes, prior)) in planes.chunks_exact_mut(slots).zip(priors).enumerate() {
+                let first = grain * GRAIN + tile * TILE;
+                let prior = prior.floats_mut();
+                prior.fill(0.0);
+                dispatch!(level, _simd => {
+                    propose::birth_and_death(dynamics, advice, key, first as u32, planes, prior);
+                    propose::inject(dynamics, &injection, first, planes, prior);
+                    propose::redraw(dynamics, advice, key, first as u32, planes, prior);
+                });
+            }
+        });
+    }
+
+    /// Replaces the scored hypotheses by a draw from them in proportion to their weights.
+    pub fn resample(&mut self, dynamics: &Dynamics, parallel: bool) {
+        let Query { hypotheses, scores, .. } = &mut self.query;
+        let (particles, slots, level) = (hypotheses.len(), hypotheses.slots(), self.simd.level);
+        for_chunks!(parallel, (self.weights, GRAIN_TILES), (self.shares, GRAIN_TILES) => |(grain, (planes, shares))| {
+            for (tile, (plane, share)) in (grain * GRAIN_TILES..).zip(planes.iter_mut().zip(shares)) {
+                let len = TILE.min(particles - tile * TILE);
+                *share = dispatch!(level, simd => resample::weigh(simd, dynamics.temper, &scores[tile], len, plane));
+            }
+        });
+        let offset = f64::from(self.stream.child(self.frame).draw(Draw::Comb).0) / 2f64.powi(32);
+        resample::allot(&mut self.shares, particles, offset);
+        let (shares, sums, parents) = (&self.shares, &self.weights, &hypotheses.planes);
+        for_chunks!(parallel, (self.children.planes, GRAIN_TILES * slots) => |(grain, children)| {
+            let first = (grain * GRAIN) as u32;
+            dispatch!(level, simd => resample::descend(simd, shares, sums, parents, first, children));
+        });
+        std::mem::swap(hypotheses, &mut self.children);
+        self.frame = self.frame.wrapping_add(1);
+    }
+}
+
+impl AsMut<Query> for Cloud {
+    fn as_mut(&mut self) -> &mut Query {
+        &mut self.query
+    }
+}

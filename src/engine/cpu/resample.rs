@@ -1,0 +1,123 @@
+//! Systematic resampling, in pieces whose results do not depend on which thread ran them.
+//!
+//! Weights are whole numbers relative to the best of their own tile, so running sums are exact. A short serial pass
+//! then shares the children among the tiles, and any range of children can be filled on its own.
+
+use fearless_simd::prelude::*;
+
+use super::math::{exp, load, running_sum, store};
+use super::{GRAIN, GRAIN_TILES};
+use crate::engine::hypotheses::{Plane, TILE};
+
+/// The weight of a tile's best hypothesis. A whole tile of them still fits an i32.
+const UNIT: f32 = (1 << 22) as f32;
+
+/// A tile's part in resampling.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Share {
+    /// The log-weight that `UNIT` stands for.
+    top: f32,
+    /// The sum of the tile's whole-number weights.
+    total: u32,
+    /// The tile's children are `first_child..end_child`.
+    first_child: u32,
+    end_child: u32,
+    /// Where the comb stands at the tile's start, and how many children a unit of weight earns.
+    phase: f32,
+    density: f32,
+}
+
+/// Turns a tile's first `len` log-weights, `prior + temper * score`, into the sum of the weights before each.
+/// The sums replace the priors.
+#[inline(always)]
+pub fn weigh<S: Simd>(simd: S, temper: f32, scores: &Plane, len: usize, plane: &mut Plane) -> Share {
+    let lanes = S::f32s::LEN;
+    let log_weights = plane.floats_mut();
+    for (weight, score) in log_weights.iter_mut().zip(scores.floats()) {
+        *weight += temper * score;
+    }
+    log_weights[len..].fill(f32::MIN);
+    let mut top = S::f32s::splat(simd, f32::MIN);
+    for at in (0..TILE).step_by(lanes) {
+        top = top.max(load::<S, S::f32s>(simd, log_weights, at));
+    }
+    let top = top.reduce_max();
+    let mut total = 0;
+    for at in (0..TILE).step_by(lanes) {
+        let weight = exp(simd, load::<S, S::f32s>(simd, plane.floats(), at) - top) * UNIT;
+        let weight: S::u32s = weight.to_int::<S::i32s>().bitcast();
+        let sums = running_sum::<S>(weight);
+        store(sums - weight + total, &mut plane.0, at);
+        total += sums[lanes - 1];
+    }
+    Share { top, total, ..Share::default() }
+}
+
+/// Shares `children` among the tiles by weight. `offset`, in 0..1, is the comb's random start.
+pub fn allot(shares: &mut [Share], children: usize, offset: f64) {
+    let top = shares.iter().fold(f32::MIN, |top, share| top.max(share.top));
+    let mut total = 0.0;
+    for share in shares.iter_mut() {
+        share.density = (share.top - top).exp();
+        total += f64::from(share.density) * f64::from(share.total);
+    }
+    let scale = children as f64 / total;
+    // Keeping the start off 0 and 1 lets no rounding lose or add a child.
+    let mut reached = offset.clamp(1e-5, 1.0 - 1e-5);
+    for share in shares {
+        let density = f64::from(share.density) * scale;
+        (share.first_child, share.phase, share.density) = (reached as u32, reached.fract() as f32, density as f32);
+        reached += density * f64::from(share.total);
+        share.end_child = reached as u32;
+    }
+}
+
+/// Copies into `children`, which start at index `first`, the hypotheses that they descend from.
+#[inline(always)]
+pub fn descend<S: Simd>(
+    simd: S,
+    shares: &[Share],
+    sums: &[Plane],
+    parents: &[Plane],
+    first: u32,
+    children: &mut [Plane],
+) {
+    let slots = parents.len() / shares.len();
+    let len = children.len() / slots * TILE;
+    // Each parent marks its first child. A childless one is overwritten by the next, or marks the spare last entry.
+    let mut marks = [0u32; GRAIN + 1];
+    let from = shares.partition_point(|share| share.end_child <= first);
+    let mothers = shares.iter().zip(sums).enumerate().skip(from);
+    for (tile, (share, sums)) in
+        mothers.take_while(|(_, (share, _))| (share.first_child as usize) < first as usize + len)
+    {
+        if share.first_child == share.end_child {
+            continue;
+        }
+        let mut starts = [0i32; TILE];
+        let (base, end) = (share.first_child as i32 - first as i32, share.end_child as i32 - first as i32);
+        for at in (0..TILE).step_by(S::f32s::LEN) {
+            let before: S::i32s = load::<S, S::u32s>(simd, &sums.0, at).bitcast();
+            let start = before.to_float::<S::f32s>().mul_add(share.density, share.phase).to_int::<S::i32s>() + base;
+            let childless = before.simd_eq(share.total as i32) | start.simd_ge(end);
+            store(childless.select(S::i32s::splat(simd, GRAIN as i32), start.max(0)), &mut starts, at);
+        }
+        for (i, &start) in starts.iter().enumerate() {
+            marks[GRAIN.min(start as usize)] = (tile * slots * TILE + i) as u32;
+        }
+    }
+    let words: &[u32] = bytemuck::cast_slice(parents);
+    let mut parent = 0;
+    for (marks, planes) in marks.chunks_exact_mut(TILE).take(GRAIN_TILES).zip(children.chunks_exact_mut(slots)) {
+        for mark in marks.iter_mut() {
+            parent = parent.max(*mark);
+            *mark = parent;
+        }
+        for (slot, plane) in planes.iter_mut().enumerate() {
+            let words = &words[slot * TILE..];
+            for (word, &parent) in plane.0.iter_mut().zip(marks.iter()) {
+                *word = words[parent as usize];
+            }
+        }
+    }
+}

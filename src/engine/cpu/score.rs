@@ -1,0 +1,177 @@
+//! The likelihood kernel, the twin of `shaders/likelihood.wgsl`.
+//!
+//! Lanes run across bands, so a Gaussian is contiguous loads and never a gather. The vectors of neighbouring
+//! hypotheses are then folded together, so that no lane is idle while bands are summed.
+
+use fearless_simd::prelude::*;
+
+use super::math::{ln, load, store};
+use crate::engine::hypotheses::{EMPTY, GAIN_BIAS, MAX_SOURCES, Plane, TILE};
+use crate::engine::likelihood::{CHUNK, Chunk, Frame, Likelihood, MIN_SPREAD};
+use crate::model::Density;
+
+const MAX_LANES: usize = 16;
+
+/// One slot of a vector's worth of hypotheses, unpacked. An empty slot is the first Gaussian at no gain.
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(64))]
+struct Slot {
+    chunk: [u32; MAX_LANES],
+    gain: [f32; MAX_LANES],
+    gain_squared: [f32; MAX_LANES],
+}
+
+/// Two vectors of bands of the frame.
+struct Bands<S: Simd> {
+    power: [S::f32s; 2],
+    floor: [S::f32s; 2],
+    floor_variance: [S::f32s; 2],
+    present: [S::mask32s; 2],
+    complete: bool,
+    /// Where these bands start in a chunk.
+    offset: usize,
+}
+
+/// Scores the first `len` hypotheses of some whole tiles.
+#[inline(always)]
+pub fn score<S: Simd>(
+    simd: S,
+    likelihood: &Likelihood,
+    frame: &Frame,
+    planes: &[Plane],
+    len: usize,
+    out: &mut [Plane],
+) {
+    let mut slots = [Slot::default(); MAX_SOURCES];
+    for (tile, (planes, out)) in planes.chunks_exact(likelihood.slots).zip(out).enumerate() {
+        for at in (0..TILE.min(len - tile * TILE)).step_by(S::f32s::LEN) {
+            let used = unpack(simd, likelihood, planes, at, &mut slots);
+            // Known lengths let the compiler unroll the sum over sources in the common cases.
+            let scores = match (likelihood.density, used) {
+                (Density::Log, 1) => score_vector::<S, true>(simd, likelihood, frame, &slots[..1]),
+                (Density::Log, 2) => score_vector::<S, true>(simd, likelihood, frame, &slots[..2]),
+                (Density::Log, 3) => score_vector::<S, true>(simd, likelihood, frame, &slots[..3]),
+                (Density::Log, _) => score_vector::<S, true>(simd, likelihood, frame, &slots[..used]),
+                (Density::Linear, _) => score_vector::<S, false>(simd, likelihood, frame, &slots[..used]),
+            };
+            store(scores, out.floats_mut(), at);
+        }
+    }
+}
+
+/// Unpacks a vector of hypotheses, and returns the most sources that any of them has.
+#[inline(always)]
+fn unpack<S: Simd>(simd: S, likelihood: &Likelihood, planes: &[Plane], at: usize, slots: &mut [Slot]) -> usize {
+    let zero = S::u32s::splat(simd, 0);
+    let mut used = 0;
+    for (plane, slot) in planes.iter().zip(slots) {
+        let word: S::u32s = load(simd, &plane.0, at);
+        let empty = word.simd_eq(EMPTY);
+        used += usize::from(empty.any_false());
+        let row = (word >> 16) * likelihood.components as u32 + ((word >> 8) & 255);
+        let gain: S::f32s = empty.select(zero, ((word & 255) + (127 - GAIN_BIAS) as u32) << 23).bitcast();
+        store(empty.select(zero, row * likelihood.chunks() as u32), &mut slot.chunk, 0);
+        store(gain, &mut slot.gain, 0);
+        store(gain * gain, &mut slot.gain_squared, 0);
+    }
+    used
+}
+
+#[inline(always)]
+fn score_vector<S: Simd, const LOG: bool>(simd: S, likelihood: &Likelihood, frame: &Frame, slots: &[Slot]) -> S::f32s {
+    let lanes = S::f32s::LEN;
+    // Each of these holds four hypotheses, in a quarter of the lanes each.
+    let mut sums = [S::f32s::splat(simd, 0.0); MAX_LANES / 4];
+    for first in (0..likelihood.bands).step_by(2 * lanes) {
+        let bands = Bands::load(simd, frame, first);
+        let table = &likelihood.table[first / CHUNK..];
+        for (quad, sum) in sums.iter_mut().enumerate().take(lanes / 4) {
+            let a = terms::<S, LOG>(simd, table, &bands, slots, 4 * quad);
+            let b = terms::<S, LOG>(simd, table, &bands, slots, 4 * quad + 1);
+            let c = terms::<S, LOG>(simd, table, &bands, slots, 4 * quad + 2);
+            let d = terms::<S, LOG>(simd, table, &bands, slots, 4 * quad + 3);
+            let first = fold::<S, LOG>(fold::<S, LOG>(a.0, b.0), fold::<S, LOG>(c.0, d.0));
+            let second = fold::<S, LOG>(fold::<S, LOG>(a.1, b.1), fold::<S, LOG>(c.1, d.1));
+            // One logarithm serves eight bands. Factors lie in 0.02..2,000, so eight of them stay within f32.
+            *sum += if LOG { ln(simd, first).mul_add(2.0, ln(simd, second) * -2.5) } else { (first + second) * -0.5 };
+        }
+    }
+    match lanes {
+        4 => sums[0],
+        8 => fold::<S, false>(sums[0], sums[1]),
+        _ => fold::<S, false>(fold::<S, false>(sums[0], sums[1]), fold::<S, false>(sums[2], sums[3])),
+    }
+}
+
+/// Combines neighbouring lanes, leaving `a`'s results in the low half and `b`'s in the high half.
+#[inline(always)]
+fn fold<S: Simd, const MULTIPLY: bool>(a: S::f32s, b: S::f32s) -> S::f32s {
+    let (even, odd) = a.deinterleave(b);
+    if MULTIPLY { even * odd } else { even + odd }
+}
+
+/// One hypothesis on two vectors of bands.
+///
+/// In the log domain, `-0.5 (ln q + 5 ln(1 + d^2 / 4q))` is `2 ln q - 2.5 ln(q + d^2 / 4)`, and this returns the
+/// products of `q` and of `q + d^2 / 4`. In the linear domain it returns the sums of `ln v` and of `(x - m)^2 / v`.
+#[inline(always)]
+fn terms<S: Simd, const LOG: bool>(
+    simd: S,
+    table: &[Chunk],
+    bands: &Bands<S>,
+    slots: &[Slot],
+    lane: usize,
+) -> (S::f32s, S::f32s) {
+    let (mut mean, mut variance) = (bands.floor, bands.floor_variance);
+    for slot in slots {
+        let gaussian = &table[slot.chunk[lane] as usize];
+        for half in 0..2 {
+            let at = bands.offset + half * S::f32s::LEN;
+            mean[half] = load::<S, S::f32s>(simd, &gaussian.mean, at).mul_add(slot.gain[lane], mean[half]);
+            variance[half] =
+                load::<S, S::f32s>(simd, &gaussian.variance, at).mul_add(slot.gain_squared[lane], variance[half]);
+        }
+    }
+    let neutral = S::f32s::splat(simd, if LOG { 1.0 } else { 0.0 });
+    let (mut first, mut second) = ([neutral; 2], [neutral; 2]);
+    for half in 0..2 {
+        if LOG {
+            let inverse = mean[half].recip();
+            let miss = ln(simd, bands.power[half] * inverse);
+            first[half] = (variance[half] * inverse).mul_add(inverse, MIN_SPREAD);
+            second[half] = (miss * 0.25).mul_add(miss, first[half]);
+        } else {
+            let miss = bands.power[half] - mean[half];
+            first[half] = ln(simd, variance[half]);
+            second[half] = miss * miss / variance[half];
+        }
+        if !bands.complete {
+            first[half] = bands.present[half].select(first[half], neutral);
+            second[half] = bands.present[half].select(second[half], neutral);
+        }
+    }
+    if LOG { (first[0] * first[1], second[0] * second[1]) } else { (first[0] + first[1], second[0] + second[1]) }
+}
+
+impl<S: Simd> Bands<S> {
+    #[inline(always)]
+    fn load(simd: S, frame: &Frame, first: usize) -> Self {
+        let chunk = &frame.chunks[first / CHUNK];
+        let offset = first % CHUNK / (2 * S::f32s::LEN) * (2 * S::f32s::LEN);
+        let [low, high] = Self::pair(simd, &chunk.present, offset);
+        let present = [low.simd_gt(0.0), high.simd_gt(0.0)];
+        Self {
+            power: Self::pair(simd, &chunk.power, offset),
+            floor: Self::pair(simd, &chunk.floor, offset),
+            floor_variance: Self::pair(simd, &chunk.floor_variance, offset),
+            present,
+            complete: (present[0] & present[1]).all_true(),
+            offset,
+        }
+    }
+
+    #[inline(always)]
+    fn pair(simd: S, row: &[f32; CHUNK], offset: usize) -> [S::f32s; 2] {
+        [load(simd, row, offset), load(simd, row, offset + S::f32s::LEN)]
+    }
+}

@@ -1,0 +1,190 @@
+//! Scoring on the device of hypotheses that the host sampled.
+
+use std::ops::Range;
+
+use bytemuck::cast_slice;
+use rayon::prelude::*;
+use wgpu::BufferUsages as Usage;
+
+use super::adapter::Adapter;
+use super::device::Device;
+use super::shader;
+use crate::engine::hypotheses::{Plane, TILE};
+use crate::engine::likelihood::{FrameChunk, Likelihood};
+use crate::engine::query::Query;
+use crate::error::Result;
+
+/// The most (hypothesis, slot, band) terms in one submission: tens of milliseconds on a slow GPU, far from the two
+/// seconds at which Windows resets a driver.
+const MAX_TERMS: usize = 1 << 29;
+
+/// Tiles that one thread copies to the device's memory at a time.
+const COPY_TILES: usize = 64;
+
+/// A device that holds a model's Gaussians.
+#[derive(Clone, Debug)]
+pub struct Gpu {
+    device: Device,
+    gaussians: wgpu::Buffer,
+    pipeline: wgpu::ComputePipeline,
+    /// The bytes that one tile can need in each input: its frame's number, its frame, and its planes.
+    tile_bytes: [usize; 3],
+    /// Larger batches are split.
+    pub max_tiles: usize,
+}
+
+impl Gpu {
+    pub fn new(adapter: &Adapter, likelihood: &Likelihood) -> Result<Self> {
+        let device = Device::open(adapter)?;
+        let gaussians = device.table(cast_slice(&likelihood.table))?;
+        let pipeline = device.pipeline(&shader::score(likelihood), "score");
+        device.check()?;
+        let tile_bytes = [4, likelihood.chunks() * size_of::<FrameChunk>(), likelihood.slots * size_of::<Plane>()];
+        let max_tiles = (MAX_TERMS / (TILE * likelihood.slots * likelihood.bands))
+            .min(device.max_bytes() / (tile_bytes.iter().sum::<usize>() + 8))
+            .min(device.device.limits().max_compute_workgroups_per_dimension as usize);
+        Ok(Self { device, gaussians, pipeline, tile_bytes, max_tiles })
+    }
+}
+
+/// Some tiles of one query.
+#[derive(Debug)]
+struct Span {
+    query: usize,
+    tiles: Range<usize>,
+}
+
+/// The buffers of one dispatch, reused from frame to frame.
+#[derive(Debug)]
+struct Part {
+    capacity: usize,
+    planes_staging: wgpu::Buffer,
+    inputs: [wgpu::Buffer; 3],
+    scores: wgpu::Buffer,
+    readback: wgpu::Buffer,
+    bindings: wgpu::BindGroup,
+}
+
+/// One batch in flight.
+#[derive(Debug)]
+pub struct GpuScorer<'a> {
+    gpu: &'a Gpu,
+    parts: Vec<Part>,
+    running: Vec<(Vec<Span>, wgpu::SubmissionIndex)>,
+}
+
+impl<'a> GpuScorer<'a> {
+    pub fn new(gpu: &'a Gpu) -> Self {
+        Self { gpu, parts: Vec::new(), running: Vec::new() }
+    }
+
+    pub fn submit(&mut self, batch: &[&mut Query]) -> Result<()> {
+        for (index, spans) in
+            split(batch.iter().map(|query| query.scores.len()), self.gpu.max_tiles).into_iter().enumerate()
+        {
+            let tiles = spans.iter().map(|span| span.tiles.len()).sum();
+            if self.parts.get(index).is_none_or(|part| part.capacity < tiles) {
+                self.parts.truncate(index);
+                self.parts.push(Part::new(self.gpu, tiles)?);
+            }
+            let submission = self.parts[index].start(self.gpu, batch, &spans, tiles)?;
+            self.running.push((spans, submission));
+        }
+        Ok(())
+    }
+
+    pub fn collect(&mut self, batch: &mut [&mut Query]) -> Result<()> {
+        let device = &self.gpu.device;
+        for (part, (spans, submission)) in self.parts.iter().zip(self.running.drain(..)) {
+            device.wait(submission)?;
+            let view = part.readback.get_mapped_range(..).map_err(|cause| device.failure(cause))?;
+            let mut bytes = &view[..];
+            let mut copies = Vec::with_capacity(spans.len());
+            for (span, query) in spans.iter().zip(&mut batch[spans[0].query..]) {
+                let scores: &mut [u8] = bytemuck::cast_slice_mut(&mut query.scores[span.tiles.clone()]);
+                let (from, rest) = bytes.split_at(scores.len());
+                let piece = COPY_TILES * size_of::<Plane>();
+                copies.extend(scores.chunks_mut(piece).zip(from.chunks(piece)));
+                bytes = rest;
+            }
+            copies.into_par_iter().for_each(|(to, from)| to.copy_from_slice(from));
+            drop(view);
+            part.readback.unmap();
+        }
+        Ok(())
+    }
+}
+
+/// Cuts queries of the given numbers of tiles into dispatches. Each dispatch covers consecutive queries.
+fn split(queries: impl Iterator<Item = usize>, max_tiles: usize) -> Vec<Vec<Span>> {
+    let mut parts: Vec<Vec<Span>> = Vec::new();
+    let mut room = 0;
+    for (query, tiles) in queries.enumerate() {
+        let mut done = 0;
+        if let (0, Some(part)) = (tiles, parts.last_mut()) {
+            part.push(Span { query, tiles: 0..0 });
+        }
+        while done < tiles {
+            if room == 0 {
+                parts.push(Vec::new());
+                room = max_tiles;
+            }
+            let taken = room.min(tiles - done);
+            parts.last_mut().expect("one was pushed").push(Span { query, tiles: done..done + taken });
+            (done, room) = (done + taken, room - taken);
+        }
+    }
+    parts
+}
+
+impl Part {
+    fn new(gpu: &Gpu, capacity: usize) -> Result<Self> {
+        let device = &gpu.device;
+        let inputs = gpu.tile_bytes.map(|bytes| device.buffer(capacity * bytes, Usage::STORAGE | Usage::COPY_DST));
+        let scores = device.buffer(capacity * size_of::<Plane>(), Usage::STORAGE | Usage::COPY_SRC);
+        let readback = device.buffer(capacity * size_of::<Plane>(), Usage::MAP_READ | Usage::COPY_DST);
+        let planes_staging = device.buffer(capacity * gpu.tile_bytes[2], Usage::MAP_WRITE | Usage::COPY_SRC);
+        let buffers = [(0, &gpu.gaussians), (1, &inputs[1]), (2, &inputs[0]), (3, &inputs[2]), (4, &scores)];
+        let bindings = device.bind(&gpu.pipeline, &buffers);
+        device.check()?;
+        Ok(Self { capacity, planes_staging, inputs, scores, readback, bindings })
+    }
+
+    fn start(&self, gpu: &Gpu, batch: &[&mut Query], spans: &[Span], tiles: usize) -> Result<wgpu::SubmissionIndex> {
+        let device = &gpu.device;
+        let mut view = self.planes_staging.get_mapped_range_mut(..).map_err(|cause| device.failure(cause))?;
+        let mut free = view.slice(..);
+        let (mut frame_of_tile, mut frames, mut copies) = (Vec::with_capacity(tiles), Vec::new(), Vec::new());
+        for (frame, span) in spans.iter().filter(|span| !span.tiles.is_empty()).enumerate() {
+            let query = &batch[span.query];
+            let slots = query.hypotheses.slots();
+            frame_of_tile.extend(span.tiles.clone().map(|_| frame as u32));
+            frames.extend_from_slice(&query.frame.chunks);
+            for planes in
+                query.hypotheses.planes[span.tiles.start * slots..span.tiles.end * slots].chunks(COPY_TILES * slots)
+            {
+                let (words, rest) = free.split_at(size_of_val(planes));
+                copies.push((words.into_chunks::<4>().0, cast_slice::<_, [u8; 4]>(planes)));
+                free = rest;
+            }
+        }
+        copies.into_par_iter().for_each(|(mut to, from)| to.copy_from_slice(from));
+        drop(view);
+        self.planes_staging.unmap();
+        device.queue.write_buffer(&self.inputs[0], 0, cast_slice(&frame_of_tile));
+        device.queue.write_buffer(&self.inputs[1], 0, cast_slice(&frames));
+
+        let mut encoder = device.device.create_command_encoder(&Default::default());
+        encoder.copy_buffer_to_buffer(&self.planes_staging, 0, &self.inputs[2], 0, (tiles * gpu.tile_bytes[2]) as u64);
+        let mut pass = encoder.begin_compute_pass(&Default::default());
+        pass.set_pipeline(&gpu.pipeline);
+        pass.set_bind_group(0, &self.bindings, &[]);
+        pass.dispatch_workgroups(tiles as u32, 1, 1);
+        drop(pass);
+        encoder.copy_buffer_to_buffer(&self.scores, 0, &self.readback, 0, (tiles * size_of::<Plane>()) as u64);
+        // A mapping that fails is reported when its range is asked for.
+        encoder.map_buffer_on_submit(&self.readback, wgpu::MapMode::Read, .., drop);
+        encoder.map_buffer_on_submit(&self.planes_staging, wgpu::MapMode::Write, .., drop);
+        device.submit(encoder)
+    }
+}

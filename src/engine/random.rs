@@ -1,0 +1,46 @@
+//! Random numbers keyed by seed, stream, frame and particle, so that threads and batching cannot change them.
+
+/// A bijective hash with full avalanche. The constants are those of Wellons's `lowbias32`.
+#[inline(always)]
+fn hash(mut x: u32) -> u32 {
+    x = (x ^ (x >> 16)).wrapping_mul(0x7feb_352d);
+    x = (x ^ (x >> 15)).wrapping_mul(0x846c_a68b);
+    x ^ (x >> 16)
+}
+
+/// A node in a tree of independent random sequences.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key(pub(super) u32);
+
+/// What a frame's random numbers are for. Each slot takes one more after `Slots`.
+#[derive(Clone, Copy)]
+pub(super) enum Draw {
+    Event,
+    Choice,
+    Comb,
+    Injection,
+    Slots,
+}
+
+impl Key {
+    /// The key of one stream.
+    pub fn new(seed: u64, stream: u64) -> Self {
+        [seed >> 32, seed, stream >> 32, stream].into_iter().fold(Self(0), |key, word| key.child(word as u32))
+    }
+
+    /// An independent key for each `index`, whose word is also a uniform random number.
+    #[inline(always)]
+    pub(super) fn child(self, index: u32) -> Self {
+        Self(hash(self.0.wrapping_add(index.wrapping_add(1).wrapping_mul(0x9e37_79b9))))
+    }
+
+    #[inline(always)]
+    pub(super) fn draw(self, purpose: Draw) -> Self {
+        self.child(purpose as u32)
+    }
+
+    /// A uniform whole number below `bound`.
+    pub(super) fn below(self, bound: usize) -> usize {
+        ((u64::from(self.0) * bound as u64) >> 32) as usize
+    }
+}

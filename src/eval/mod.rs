@@ -1,0 +1,154 @@
+//! Scoring detected events against the truth. Segment and event measures are those of sed_eval.
+
+mod matching;
+mod segments;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::error::Result;
+use crate::events::{Event, Names, Table};
+
+/// The length of a segment, in seconds.
+pub const SEGMENT: f64 = 1.0;
+
+/// The length of the steps in which sources are counted, in seconds.
+pub const COUNT_STEP: f64 = 0.1;
+
+/// Counts of segments or of events.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Tally {
+    /// In the truth.
+    pub truth: u64,
+    /// Detected.
+    pub found: u64,
+    /// In both.
+    pub hits: u64,
+    /// Detected at the right time, under the wrong class.
+    pub substitutions: u64,
+}
+
+impl Tally {
+    /// The share of what was detected that is true. Like the other measures, it is absent where it would be 0 / 0.
+    pub fn precision(&self) -> Option<f64> {
+        ratio(self.hits, self.found)
+    }
+
+    /// The share of the truth that was detected.
+    pub fn recall(&self) -> Option<f64> {
+        ratio(self.hits, self.truth)
+    }
+
+    /// The harmonic mean of precision and recall.
+    pub fn f1(&self) -> Option<f64> {
+        ratio(2 * self.hits, self.truth + self.found)
+    }
+
+    /// Substitutions, deletions and insertions, over the truth.
+    pub fn error_rate(&self) -> Option<f64> {
+        ratio(self.truth + self.found - 2 * self.hits - self.substitutions, self.truth)
+    }
+}
+
+/// A tally over all classes, and one for each.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Tallies {
+    /// Micro-averaged.
+    pub overall: Tally,
+    /// By class name.
+    pub classes: BTreeMap<String, Tally>,
+}
+
+impl Tallies {
+    fn add(&mut self, label: &str, truth: u64, found: u64, hits: u64) {
+        for tally in [&mut self.overall, self.classes.entry(label.to_owned()).or_default()] {
+            tally.truth += truth;
+            tally.found += found;
+            tally.hits += hits;
+        }
+    }
+}
+
+/// The paper's two measures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Counting {
+    /// Time steps in which either side has a source.
+    pub steps: u64,
+    /// Those with the right number of sources.
+    pub right_counts: u64,
+    /// Those with exactly the right classes.
+    pub right_sets: u64,
+}
+
+impl Counting {
+    /// Adds `steps` in which `truth` classes sound, `found` are detected, and `hits` of them agree.
+    pub fn add(&mut self, steps: u64, truth: usize, found: usize, hits: usize) {
+        self.steps += if truth + found > 0 { steps } else { 0 };
+        self.right_counts += if truth > 0 && truth == found { steps } else { 0 };
+        self.right_sets += if truth > 0 && truth == found && truth == hits { steps } else { 0 };
+    }
+
+    /// How often the number of sources is right.
+    pub fn right_count(&self) -> Option<f64> {
+        ratio(self.right_counts, self.steps)
+    }
+
+    /// How often the classes are right, given that their number is.
+    pub fn right_classes(&self) -> Option<f64> {
+        ratio(self.right_sets, self.right_counts)
+    }
+}
+
+/// Every measure, summed over recordings.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Scores {
+    /// By segments of one second.
+    pub segments: Tallies,
+    /// By events, whose onsets must agree within 0.2 s, and offsets within that or half the true length.
+    pub events: Tallies,
+    /// By steps of 0.1 s.
+    pub counting: Counting,
+    /// Recordings that both tables name.
+    pub shared_recordings: usize,
+}
+
+impl Scores {
+    /// Adds one recording.
+    pub fn add(&mut self, truth: &[Event], found: &[Event]) {
+        segments::tally(truth, found, &mut self.segments);
+        segments::count(truth, found, &mut self.counting);
+        matching::tally(truth, found, &mut self.events);
+    }
+}
+
+/// Scores two tables. A recording that only one of them names has no events in the other.
+pub fn evaluate(truth: &Table, found: &Table) -> Result<Scores> {
+    let (truth_names, found_names) =
+        (Names::new(truth.keys().map(String::as_str)), Names::new(found.keys().map(String::as_str)));
+    let found_lists: Vec<&[Event]> = found.values().map(Vec::as_slice).collect();
+    let mut scores = Scores::default();
+    let mut paired = vec![false; found.len()];
+    for (position, (name, events)) in truth.iter().enumerate() {
+        let mut partner = found_names.find(name)?;
+        if let Some(index) = partner
+            && truth_names.find(found_names.name(index))? != Some(position)
+        {
+            partner = None;
+        }
+        partner.inspect(|&index| paired[index] = true);
+        scores.add(events, partner.map_or(&[], |index| found_lists[index]));
+    }
+    for (events, &paired) in found_lists.iter().zip(&paired) {
+        if paired {
+            scores.shared_recordings += 1;
+        } else {
+            scores.add(&[], events);
+        }
+    }
+    Ok(scores)
+}
+
+fn ratio(part: u64, whole: u64) -> Option<f64> {
+    (whole > 0).then(|| part as f64 / whole as f64)
+}

@@ -1,0 +1,108 @@
+//! The short-time Fourier transform and the mel filter bank.
+
+use std::f32::consts::PI;
+use std::sync::Arc;
+
+use realfft::{RealFftPlanner, RealToComplex};
+use rustfft::num_complex::Complex32;
+
+use super::Features;
+use crate::audio::Resampler;
+use crate::error::Result;
+use crate::grid::Grid;
+
+/// Filters are padded to a multiple of this many bins, and summed in as many lanes.
+const LANES: usize = 8;
+
+/// A triangular filter.
+struct Band {
+    first_bin: usize,
+    weights: Vec<[f32; LANES]>,
+}
+
+/// Computes mel power. The bands of a frame add up to the mean square of its samples, as far as they cover it.
+pub struct Extractor {
+    features: Features,
+    fft: Arc<dyn RealToComplex<f32>>,
+    window: Vec<f32>,
+    bands: Vec<Band>,
+}
+
+impl Extractor {
+    /// Plans the transform.
+    pub fn new(features: Features) -> Result<Self> {
+        features.check()?;
+        let frame = features.frame;
+        let window: Vec<f32> = (0..frame).map(|i| (PI * i as f32 / frame as f32).sin().powi(2)).collect();
+        let scale = 2.0 / (frame as f32 * window.iter().map(|w| w * w).sum::<f32>());
+        let bin = |position: usize| features.frequency(position as f32) * frame as f32 / features.sample_rate as f32;
+        let band = |index: usize| {
+            // A side shorter than a bin could miss every bin.
+            let peak = bin(index + 1);
+            let (low, high) = (bin(index).min(peak - 1.0), bin(index + 2).max(peak + 1.0));
+            let first_bin = low.max(0.0) as usize;
+            let weight = |bin: f32| scale * ((bin - low) / (peak - low)).min((high - bin) / (high - peak)).max(0.0);
+            let starts = (first_bin..=(high as usize).min(frame / 2)).step_by(LANES);
+            Band {
+                first_bin,
+                weights: starts.map(|start| std::array::from_fn(|lane| weight((start + lane) as f32))).collect(),
+            }
+        };
+        let fft = RealFftPlanner::new().plan_fft_forward(frame);
+        Ok(Self { features, fft, window, bands: (0..features.bands).map(band).collect() })
+    }
+
+    /// The settings.
+    pub fn features(&self) -> &Features {
+        &self.features
+    }
+
+    /// The power in every whole frame of `samples`, which are resampled first if `sample_rate` is not the features'.
+    pub fn power(&self, samples: &[f32], sample_rate: u32) -> Result<Grid> {
+        if sample_rate == self.features.sample_rate {
+            return Ok(self.transform(samples));
+        }
+        let mut resampler = Resampler::new(sample_rate, self.features.sample_rate)?;
+        let mut power = Grid::empty(self.features.bands);
+        let mut waiting = Vec::new();
+        // Small pieces stay in the cache on their way through both transforms.
+        for piece in samples.chunks(1 << 15).map(Some).chain([None]) {
+            match piece {
+                Some(piece) => resampler.push(piece, &mut waiting),
+                None => resampler.finish(&mut waiting),
+            }
+            let frames = self.transform(&waiting);
+            waiting.drain(..frames.len() * self.features.hop);
+            power.extend(frames.cells());
+        }
+        Ok(power)
+    }
+
+    fn transform(&self, samples: &[f32]) -> Grid {
+        let frames = samples.windows(self.features.frame).step_by(self.features.hop);
+        let mut power = Grid::filled(frames.len(), self.features.bands, 0.0);
+        let (mut input, mut scratch) = (self.fft.make_input_vec(), self.fft.make_scratch_vec());
+        let mut spectrum: Vec<Complex32> = self.fft.make_output_vec();
+        let mut bins = vec![0.0; spectrum.len() + LANES];
+        for (frame, row) in frames.zip(power.rows_mut()) {
+            for ((input, sample), weight) in input.iter_mut().zip(frame).zip(&self.window) {
+                *input = sample * weight;
+            }
+            self.fft
+                .process_with_scratch(&mut input, &mut spectrum, &mut scratch)
+                .expect("the plan made these buffers");
+            // A DC offset leaks into the first two bins of a Hann window, and into no others.
+            for (bin, value) in bins.iter_mut().zip(&spectrum).skip(2) {
+                *bin = value.norm_sqr();
+            }
+            for (out, band) in row.iter_mut().zip(&self.bands) {
+                let mut sums = [0.0; LANES];
+                for (weights, bins) in band.weights.iter().zip(bins[band.first_bin..].as_chunks::<LANES>().0) {
+                    sums = std::array::from_fn(|lane| sums[lane] + weights[lane] * bins[lane]);
+                }
+                *out = sums.iter().sum();
+            }
+        }
+        power
+    }
+}

@@ -1,0 +1,89 @@
+//! From samples to band powers, and the levels that make those comparable between recordings.
+
+pub mod level;
+mod mel;
+
+pub use mel::Extractor;
+use serde::{Deserialize, Serialize};
+
+use crate::audio::RATES;
+use crate::error::{Result, within};
+
+/// The most bands that a model can have.
+pub const MAX_BANDS: usize = 256;
+
+/// The share of a recording's Nyquist frequency that resamplers and recorders leave flat.
+pub(crate) const USABLE: f32 = 0.95;
+
+/// How audio is cut into frames and bands.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Features {
+    /// Recordings are resampled to this many hertz.
+    pub sample_rate: u32,
+    /// Samples in a frame, which is also the size of the FFT.
+    pub frame: usize,
+    /// Samples from one frame to the next.
+    pub hop: usize,
+    /// The number of mel bands.
+    pub bands: usize,
+    /// The lower edge of the first band.
+    pub low_hz: f32,
+    /// The upper edge of the last band.
+    pub high_hz: f32,
+}
+
+impl Features {
+    /// The paper's: 8 kHz, a 512-point FFT with 50% overlap, and 23 bands.
+    pub const PAPER: Self = Self { sample_rate: 8000, frame: 512, hop: 256, bands: 23, low_hz: 64.0, high_hz: 3800.0 };
+
+    /// Refuses settings that are out of range.
+    pub fn check(&self) -> Result<()> {
+        within("the sample rate", self.sample_rate, *RATES.start(), *RATES.end())?;
+        within("the frame's length in samples", self.frame, 32, 1 << 15)?;
+        within("the hop's length in samples", self.hop, self.frame / 8, self.frame)?;
+        within("the number of bands", self.bands, 1, MAX_BANDS)?;
+        within("the highest frequency", self.high_hz, 2.0, self.sample_rate as f32 / 2.0)?;
+        within("the lowest frequency", self.low_hz, 0.0, self.high_hz - 1.0)
+    }
+
+    /// Seconds from one frame to the next.
+    pub fn step(&self) -> f64 {
+        self.hop as f64 / f64::from(self.sample_rate)
+    }
+
+    /// The nearest whole number of frames to a duration.
+    pub fn frames_in(&self, seconds: f64) -> usize {
+        (seconds / self.step()).round() as usize
+    }
+
+    /// The time at which `frame` takes over from the one before: half a hop before its centre.
+    pub fn boundary(&self, frame: usize) -> f64 {
+        if frame == 0 { 0.0 } else { frame as f64 * self.step() + self.lead() }
+    }
+
+    /// The frame whose [`boundary`](Self::boundary) is nearest to a time.
+    pub fn frame_at(&self, seconds: f64) -> usize {
+        self.frames_in(seconds - self.lead())
+    }
+
+    fn lead(&self) -> f64 {
+        (self.frame - self.hop) as f64 / 2.0 / f64::from(self.sample_rate)
+    }
+
+    /// The frequency at a position on the mel scale. Band `b` starts at `b`, peaks at `b + 1` and ends at `b + 2`.
+    pub fn frequency(&self, position: f32) -> f32 {
+        let ratio = (700.0 + self.high_hz) / (700.0 + self.low_hz);
+        (700.0 + self.low_hz) * ratio.powf(position / (self.bands + 1) as f32) - 700.0
+    }
+
+    /// How many of the bands a recording at `sample_rate` holds. The rest are missing data.
+    pub fn bands_within(&self, sample_rate: u32) -> usize {
+        if sample_rate >= self.sample_rate {
+            return self.bands;
+        }
+        (0..self.bands)
+            .take_while(|&band| self.frequency(band as f32 + 1.5) <= USABLE * sample_rate as f32 / 2.0)
+            .count()
+    }
+}

@@ -1,0 +1,63 @@
+//! Counts and names the overlapping sounds in a one-microphone recording.
+//!
+//! [`train`](train::train) learns a [`Model`] from clips. A [`Detector`] runs it over recordings, on a
+//! [`Backend`](engine::Backend), and gives [`Event`]s.
+//!
+//! ```
+//! use overhear::{Detector, detect, synth, train};
+//!
+//! let clips = tempfile::tempdir()?;
+//! synth::write_clips(clips.path(), 8)?;
+//! let model = train::train(clips.path(), &train::Options::default())?;
+//!
+//! let (samples, _truth) = synth::figure_3(0);
+//! let detector = Detector::new(model, &detect::Options::default())?;
+//! let events = detector.detect(&samples, synth::SAMPLE_RATE)?.events;
+//! let labels: Vec<&str> = events.iter().map(|event| event.label.as_str()).collect();
+//! assert_eq!(labels, ["dog", "bird", "dog"]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Below them, [`filter`] is the particle filter and [`engine`] scores its hypotheses. All parallel work runs on the
+//! current rayon pool, and no result depends on its size. The library never prints or exits.
+
+#![warn(missing_docs)]
+
+pub mod audio;
+pub mod bench;
+pub mod detect;
+pub mod engine;
+mod error;
+pub mod eval;
+pub mod events;
+pub mod features;
+pub mod filter;
+mod grid;
+pub mod mix;
+pub mod model;
+mod output;
+pub mod plot;
+pub mod simulate;
+pub mod synth;
+pub mod train;
+
+pub use detect::Detector;
+pub use error::{Error, Result};
+pub use events::Event;
+pub use grid::Grid;
+pub use model::Model;
+pub use output::AtomicFile;
+
+pub(crate) fn knob(name: &str, default: f32) -> f32 {
+    std::env::var(format!("K_{name}")).map_or(default, |v| v.parse().unwrap())
+}
+
+#[cfg(test)]
+mod testing {
+    use proptest::test_runner::{Config, RngSeed};
+
+    /// Property tests that try the same cases on every run.
+    pub fn seeded(cases: u32) -> Config {
+        Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    }
+}

@@ -1,0 +1,167 @@
+//! Fitting a diagonal Gaussian mixture: k-means, and then expectation-maximisation.
+
+use rand::prelude::*;
+
+use crate::grid::Grid;
+
+const KMEANS_ROUNDS: usize = 5;
+const MAX_EM_ROUNDS: usize = 30;
+
+/// EM stops once a round gains less than this, in nats per frame.
+const TOLERANCE: f64 = 0.005;
+
+/// A class gets at most one component for this many frames.
+const FRAMES_PER_COMPONENT: usize = 8;
+
+/// A component that explains fewer frames than this has collapsed.
+const LEAST_FRAMES: f64 = 2.0;
+
+/// A mixture over the values that it was fitted to.
+#[derive(Clone, Debug)]
+pub struct Gaussians {
+    pub weights: Vec<f64>,
+    pub means: Grid<f64>,
+    pub variances: Grid<f64>,
+}
+
+/// The share of each frame that each component explains, summed with the frames and their squares.
+struct Moments {
+    frames: Vec<f64>,
+    sums: Grid<f64>,
+    squares: Grid<f64>,
+}
+
+/// Fits up to `components` Gaussians to at least one frame. No variance falls below `least_variance` of its mean.
+pub fn fit(frames: &Grid, components: usize, least_variance: impl Fn(f64) -> f64, rng: &mut impl Rng) -> Gaussians {
+    let components = components.min(frames.len() / FRAMES_PER_COMPONENT).max(1);
+    let picks = rand::seq::index::sample(rng, frames.len(), components);
+    let mut model = Gaussians {
+        weights: vec![1.0; components],
+        means: Grid::from_fn(components, frames.width(), |component, band| frames[picks.index(component)][band].into()),
+        variances: Grid::filled(components, frames.width(), 1.0),
+    };
+    for _ in 0..KMEANS_ROUNDS {
+        let mut moments = Moments::new(&model);
+        for frame in frames.rows() {
+            let distance =
+                |mean: &[f64]| mean.iter().zip(frame).map(|(mean, &x)| (f64::from(x) - mean).powi(2)).sum::<f64>();
+            moments.add(best(model.means.rows().map(|mean| -distance(mean))), frame, 1.0);
+        }
+        model = moments.gaussians(&least_variance);
+    }
+    let mut before = f64::MIN;
+    for _ in 0..MAX_EM_ROUNDS {
+        let mut moments = Moments::new(&model);
+        let mut total = 0.0;
+        model.score(frames, |frame, scores| {
+            let top = scores[best(scores.iter().copied())];
+            scores.iter_mut().for_each(|score| *score = if *score > top - 12.0 { (*score - top).exp() } else { 0.0 });
+            let sum: f64 = scores.iter().sum();
+            total += (top + sum.ln()) / frames.len() as f64;
+            for (component, score) in scores.iter().enumerate().filter(|&(_, &score)| score > 0.0) {
+                moments.add(component, frame, score / sum);
+            }
+        });
+        model = moments.gaussians(&least_variance);
+        if (total - before).abs() < TOLERANCE {
+            break;
+        }
+        before = total;
+    }
+    model
+}
+
+impl Gaussians {
+    /// The likeliest component of each frame.
+    pub fn assign(&self, frames: &Grid) -> Vec<usize> {
+        let mut components = Vec::with_capacity(frames.len());
+        self.score(frames, |_, scores| components.push(best(scores.iter().copied())));
+        components
+    }
+
+    /// Visits each frame with the log of every component's weighted density.
+    fn score(&self, frames: &Grid, mut visit: impl FnMut(&[f32], &mut [f64])) {
+        let (components, bands) = (self.weights.len(), frames.width());
+        let constant =
+            |(weight, variances): (&f64, &[f64])| weight.ln() - 0.5 * variances.iter().map(|v| v.ln()).sum::<f64>();
+        let constants: Vec<f64> = self.weights.iter().zip(self.variances.rows()).map(constant).collect();
+        // With a row for each band, the inner loop runs across components and vectorises.
+        let means = Grid::from_fn(bands, components, |band, component| self.means[component][band]);
+        let scales = Grid::from_fn(bands, components, |band, component| 0.5 / self.variances[component][band]);
+        let mut scores = constants.clone();
+        for frame in frames.rows() {
+            scores.copy_from_slice(&constants);
+            for ((&x, means), scales) in frame.iter().zip(means.rows()).zip(scales.rows()) {
+                for ((score, mean), scale) in scores.iter_mut().zip(means).zip(scales) {
+                    *score -= (f64::from(x) - mean).powi(2) * scale;
+                }
+            }
+            visit(frame, &mut scores);
+        }
+    }
+}
+
+impl Moments {
+    fn new(model: &Gaussians) -> Self {
+        let zeros = model.means.map(|_| 0.0);
+        Self { frames: vec![0.0; zeros.len()], sums: zeros.clone(), squares: zeros }
+    }
+
+    fn add(&mut self, component: usize, frame: &[f32], share: f64) {
+        self.frames[component] += share;
+        for ((sum, square), &x) in self.sums[component].iter_mut().zip(&mut self.squares[component]).zip(frame) {
+            *sum += share * f64::from(x);
+            *square += share * f64::from(x).powi(2);
+        }
+    }
+
+    /// Collapsed components are dropped, but never the largest.
+    fn gaussians(&self, least_variance: impl Fn(f64) -> f64) -> Gaussians {
+        let least = LEAST_FRAMES.min(self.frames[best(self.frames.iter().copied())]);
+        let kept: Vec<usize> = (0..self.frames.len()).filter(|&component| self.frames[component] >= least).collect();
+        let total: f64 = kept.iter().map(|&component| self.frames[component]).sum();
+        let average = |sums: &Grid<f64>, row: usize, band: usize| sums[kept[row]][band] / self.frames[kept[row]];
+        let means = Grid::from_fn(kept.len(), self.sums.width(), |row, band| average(&self.sums, row, band));
+        let variances = Grid::from_fn(kept.len(), self.sums.width(), |row, band| {
+            (average(&self.squares, row, band) - means[row][band].powi(2)).max(least_variance(means[row][band]))
+        });
+        Gaussians { weights: kept.iter().map(|&component| self.frames[component] / total).collect(), means, variances }
+    }
+}
+
+fn best(scores: impl Iterator<Item = f64>) -> usize {
+    scores.enumerate().max_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(index, _)| index)
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::Xoshiro256PlusPlus;
+    use rand_distr::StandardNormal;
+
+    use super::*;
+
+    #[test]
+    fn recovers_a_known_mixture() {
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
+        let frames = Grid::from_fn(4000, 2, |row, _| {
+            let noise: f32 = rng.sample(StandardNormal);
+            if row % 4 == 0 { 6.0 + 2.0 * noise } else { 0.5 * noise }
+        });
+        let model = fit(&frames, 2, |_| 1e-3, &mut rng);
+        let wide = best(model.means.column(0));
+        assert!((model.weights[wide] - 0.25).abs() < 0.01);
+        assert!((model.means[wide][1] - 6.0).abs() < 0.2 && model.means[1 - wide][1].abs() < 0.05);
+        assert!((model.variances[wide][0] - 4.0).abs() < 0.5 && (model.variances[1 - wide][0] - 0.25).abs() < 0.03);
+    }
+
+    #[test]
+    fn identical_or_single_frames_give_one_floored_component() {
+        for frames in [1, 3, 500] {
+            let model = fit(&Grid::filled(frames, 3, 2.0), 16, |_| 0.1, &mut Xoshiro256PlusPlus::seed_from_u64(1));
+            assert_eq!(
+                (model.weights, model.means.cells(), model.variances.cells()),
+                (vec![1.0], &[2.0; 3][..], &[0.1; 3][..])
+            );
+        }
+    }
+}
