@@ -6,7 +6,10 @@ pub(super) const PRECISION: u32 = 22;
 /// Bits of an entry that name its alias. The rest are its threshold.
 pub(super) const ALIAS_BITS: u32 = 32 - PRECISION;
 
-/// Fills `table` so that [`pick`] follows `weights`, which it uses as scratch. They need not sum to 1.
+/// Fills `table` so that draws follow `weights`, which it uses as scratch. They need not sum to 1.
+///
+/// A draw takes a uniform column and a uniform fraction. Its outcome is the column if the fraction is below that
+/// entry's threshold, and the entry's alias otherwise.
 pub(super) fn build(weights: &mut [f32], table: &mut [u32]) {
     let len = weights.len();
     let scale = len as f32 / weights.iter().sum::<f32>();
@@ -36,19 +39,6 @@ pub(super) fn build(weights: &mut [f32], table: &mut [u32]) {
     }
 }
 
-/// The column that the top bits of `random` select among `len`, and the rest of those bits.
-#[inline(always)]
-pub(super) fn column(random: u32, len: u32) -> (u32, u32) {
-    let scaled = (random >> ALIAS_BITS).wrapping_mul(len);
-    (scaled >> PRECISION, scaled & ((1 << PRECISION) - 1))
-}
-
-/// The outcome, given a [`column`] and its entry.
-#[inline(always)]
-pub(super) fn pick((column, fraction): (u32, u32), entry: u32) -> u32 {
-    if fraction < entry >> ALIAS_BITS { column } else { entry & ((1 << ALIAS_BITS) - 1) }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -64,14 +54,15 @@ mod tests {
             prop_assume!(total > 0.01);
             let mut table = vec![0; weights.len()];
             build(&mut weights.clone(), &mut table);
-            let mut hits = vec![0; weights.len()];
-            for step in 0..1u32 << 16 {
-                let place = column(step << 16, weights.len() as u32);
-                hits[pick(place, table[place.0 as usize]) as usize] += 1;
+            let mut chances = vec![0.0; weights.len()];
+            for (column, entry) in table.into_iter().enumerate() {
+                let threshold = (entry >> ALIAS_BITS) as f32 / (1 << PRECISION) as f32;
+                chances[column] += threshold / weights.len() as f32;
+                chances[entry as usize % (1 << ALIAS_BITS)] += (1.0 - threshold) / weights.len() as f32;
             }
-            for (hits, weight) in hits.into_iter().zip(weights) {
-                prop_assert!((hits as f32 / 65536.0 - weight / total).abs() < 1e-3);
-                prop_assert!(weight > 0.0 || hits == 0);
+            for (chance, weight) in chances.into_iter().zip(weights) {
+                prop_assert!((chance - weight / total).abs() < 1e-5);
+                prop_assert!(weight > 0.0 || chance == 0.0);
             }
         }
     }

@@ -5,7 +5,8 @@ use fearless_simd::dispatch;
 use rayon::prelude::*;
 
 use super::cpu::resample::{self, Share};
-use super::cpu::{GRAIN, GRAIN_TILES, SimdLevel, for_chunks, propose};
+use super::cpu::{GRAIN, GRAIN_TILES, SimdLevel, for_chunks};
+use super::cpu::propose::Proposal;
 use super::dynamics::{Advice, Dynamics};
 use super::hypotheses::{Hypotheses, Plane, TILE};
 use super::likelihood::Likelihood;
@@ -58,15 +59,10 @@ impl Cloud {
         let (particles, slots, level) = (hypotheses.len(), hypotheses.slots(), self.simd.level);
         let injection = dynamics.injection(particles, self.frame, key);
         for_chunks!(parallel, (hypotheses.planes, GRAIN_TILES * slots), (self.weights, GRAIN_TILES) => |(grain, (planes, priors))| {
+            let mut scratch = Zeroable::zeroed();
             for (tile, (planes, prior)) in planes.chunks_exact_mut(slots).zip(priors).enumerate() {
                 let first = grain * GRAIN + tile * TILE;
-                let prior = prior.floats_mut();
-                prior.fill(0.0);
-                dispatch!(level, _simd => {
-                    propose::birth_and_death(dynamics, advice, key, first as u32, planes, prior);
-                    propose::inject(dynamics, &injection, first, planes, prior);
-                    propose::redraw(dynamics, advice, key, first as u32, planes, prior);
-                });
+                dispatch!(level, simd => Proposal { simd, dynamics, advice, key, first }.apply(&injection, planes, prior, &mut scratch));
             }
         });
     }

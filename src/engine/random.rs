@@ -1,11 +1,13 @@
 //! Random numbers keyed by seed, stream, frame and particle, so that threads and batching cannot change them.
 
-/// A bijective hash with full avalanche. The constants are those of Wellons's `lowbias32`.
-#[inline(always)]
-fn hash(mut x: u32) -> u32 {
-    x = (x ^ (x >> 16)).wrapping_mul(0x7feb_352d);
-    x = (x ^ (x >> 15)).wrapping_mul(0x846c_a68b);
-    x ^ (x >> 16)
+/// The stride between the states of a key's children: 2^32 over the golden ratio.
+pub(super) const GOLDEN: u32 = 0x9e37_79b9;
+
+/// The shifts and multipliers of Wellons's `lowbias32`, a bijective hash with full avalanche.
+pub(super) const HASH_ROUNDS: [(u32, u32); 3] = [(16, 0x7feb_352d), (15, 0x846c_a68b), (16, 1)];
+
+fn hash(x: u32) -> u32 {
+    HASH_ROUNDS.iter().fold(x, |x, &(shift, multiplier)| (x ^ (x >> shift)).wrapping_mul(multiplier))
 }
 
 /// A node in a tree of independent random sequences.
@@ -29,12 +31,10 @@ impl Key {
     }
 
     /// An independent key for each `index`, whose word is also a uniform random number.
-    #[inline(always)]
     pub(super) fn child(self, index: u32) -> Self {
-        Self(hash(self.0.wrapping_add(index.wrapping_add(1).wrapping_mul(0x9e37_79b9))))
+        Self(hash(self.0.wrapping_add(index.wrapping_add(1).wrapping_mul(GOLDEN))))
     }
 
-    #[inline(always)]
     pub(super) fn draw(self, purpose: Draw) -> Self {
         self.child(purpose as u32)
     }

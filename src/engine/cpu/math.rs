@@ -1,8 +1,11 @@
-//! Vector logarithm, exponential and prefix sum.
+//! Vector building blocks: logarithm, exponential, hash, scans and table look-ups.
 
 use std::f32::consts::{LN_2, LOG2_E};
 
 use fearless_simd::prelude::*;
+
+use crate::engine::hypotheses::{Plane, TILE};
+use crate::engine::random::HASH_ROUNDS;
 
 /// The natural logarithm of positive normal numbers, within 1e-6 plus rounding.
 #[inline(always)]
@@ -39,18 +42,62 @@ fn polynomial<S: Simd, const N: usize>(simd: S, x: S::f32s, coefficients: [f32; 
     sum
 }
 
-/// Each lane plus all lanes before it.
+/// The hash of [`Key`](crate::engine::Key), in every lane.
 #[inline(always)]
-pub fn running_sum<S: Simd>(mut x: S::u32s) -> S::u32s {
-    x += x.shift_elements_right::<1>(0);
-    x += x.shift_elements_right::<2>(0);
-    if S::u32s::LEN > 4 {
-        x += x.shift_elements_right::<4>(0);
-    }
-    if S::u32s::LEN > 8 {
-        x += x.shift_elements_right::<8>(0);
+pub fn hash<S: Simd>(mut x: S::u32s) -> S::u32s {
+    for (shift, multiplier) in HASH_ROUNDS {
+        x = (x ^ (x >> shift)) * multiplier;
     }
     x
+}
+
+/// In each lane, the sum of that lane and all before it or, with `MAX`, the largest of them.
+#[inline(always)]
+pub fn scan<S: Simd, const MAX: bool>(x: S::u32s) -> S::u32s {
+    let x = scan_step::<S, MAX, 2>(scan_step::<S, MAX, 1>(x));
+    scan_step::<S, MAX, 8>(scan_step::<S, MAX, 4>(x))
+}
+
+#[inline(always)]
+fn scan_step<S: Simd, const MAX: bool, const BY: usize>(x: S::u32s) -> S::u32s {
+    match (BY < S::u32s::LEN, MAX) {
+        (false, _) => x,
+        (true, true) => x.max(x.shift_elements_right::<BY>(0)),
+        (true, false) => x + x.shift_elements_right::<BY>(0),
+    }
+}
+
+/// 0, 1, 2 and so on.
+#[inline(always)]
+pub fn lane_numbers<S: Simd>(simd: S) -> S::u32s {
+    S::u32s::from_fn(simd, |lane| lane as u32)
+}
+
+/// The byte indices with which a swizzle picks whole lanes.
+#[inline(always)]
+pub fn lane_bytes<S: Simd>(lanes: S::u32s) -> S::u8s {
+    (lanes * 0x0404_0404 + u32::from_ne_bytes([0, 1, 2, 3])).bitcast()
+}
+
+/// Sets each word of `out` to the table's entry at that word of `places`.
+#[inline(always)]
+pub fn look_up<S: Simd>(simd: S, table: &[u32], places: &Plane, out: &mut Plane) {
+    let lanes = S::u32s::LEN;
+    if table.len() <= 2 * lanes {
+        let mut padded = [0; 32];
+        padded[..table.len()].copy_from_slice(table);
+        let (low, high): (S::u32s, S::u32s) = (load(simd, &padded, 0), load(simd, &padded, lanes));
+        for at in (0..TILE).step_by(lanes) {
+            store(low.concat_swizzle_dyn(high, lane_bytes::<S>(load(simd, &places.0, at))), &mut out.0, at);
+        }
+    } else {
+        // The bounds check keeps these as plain loads, which beat the gather instructions on AMD's processors.
+        for (out, places) in out.0.as_chunks_mut::<8>().0.iter_mut().zip(places.0.as_chunks::<8>().0) {
+            for (out, &place) in out.iter_mut().zip(places) {
+                *out = table[place as usize];
+            }
+        }
+    }
 }
 
 /// The vector that starts at `at`.

@@ -1,177 +1,185 @@
-//! Births, deaths, component redraws and gain steps, for a tile at a time.
+//! Births, deaths, injection, component redraws and gain steps, for a tile at a time.
 //!
-//! Every loop runs across the hypotheses of a tile and has no branch, so the compiler vectorises it at the level
-//! that the caller dispatched to. Table look-ups have loops of their own, since they stay scalar.
+//! Lanes run across hypotheses, and no move needs a branch. Each pass over the tile is short, so that the processor
+//! can overlap its iterations.
 
-use crate::engine::alias;
+use fearless_simd::prelude::*;
+
+use super::math::{hash, lane_numbers, load, look_up, store};
+use crate::engine::alias::{ALIAS_BITS, PRECISION};
 use crate::engine::dynamics::{Advice, Dynamics, Injection};
 use crate::engine::hypotheses::{EMPTY, Plane, TILE};
-use crate::engine::random::{Draw, Key};
+use crate::engine::random::{Draw, GOLDEN, Key};
 
-type Words = [u32; TILE];
+/// Working space for one tile. Nothing in it lasts from one call to the next.
+pub type Scratch = [Plane; 4];
 
-/// Gives some hypotheses one source more, and some one fewer. `first` is the index of the tile's first hypothesis.
-///
-/// Sets `prior` to the importance correction of births that `advice` steered.
-#[inline(always)]
-pub fn birth_and_death(
-    dynamics: &Dynamics,
-    advice: Option<&Advice>,
-    key: Key,
-    first: u32,
-    planes: &mut [Plane],
-    prior: &mut [f32; TILE],
-) {
-    let event = randoms(key.draw(Draw::Event), first);
-    let choice = randoms(key.draw(Draw::Choice), first);
-    let mut count = [0; TILE];
-    for plane in planes.iter() {
-        for i in 0..TILE {
-            count[i] += u32::from(plane.0[i] != EMPTY);
-        }
-    }
-    let class = match advice {
-        None => absent_class(dynamics.classes, planes, &count, &choice),
-        Some(advice) => advised_class(dynamics, advice, planes, &event, &choice, prior),
-    };
-    let (slots, gains) = (planes.len() as u32, dynamics.highest_gain - dynamics.lowest_gain + 1);
-    let (mut newborn, mut victim) = ([0; TILE], [0; TILE]);
-    for i in 0..TILE {
-        let chance = event[i] >> 8;
-        let born = (chance < dynamics.birth) & (count[i] < slots) & (class[i] < dynamics.classes);
-        let gain = dynamics.lowest_gain.wrapping_add((event[i] & 255).wrapping_mul(gains) >> 8);
-        newborn[i] = if born { class[i] << 16 | dynamics.components << 8 | gain } else { EMPTY };
-        let dies = chance.wrapping_sub(dynamics.birth) < dynamics.death;
-        victim[i] = if dies { below(choice[i], count[i]) } else { slots };
-    }
-    // One pass of insertion sort carries the newborn to its place, and slots after the victim move down.
-    for slot in 0..planes.len() {
-        let (plane, later) = planes[slot..].split_at_mut(1);
-        let next = later.first().map_or(&[EMPTY; TILE], |plane| &plane.0);
-        for i in 0..TILE {
-            let (here, next) = (plane[0].0[i], next[i]);
-            let word = if slot as u32 >= victim[i] { next } else { here };
-            plane[0].0[i] = word.min(newborn[i]);
-            newborn[i] = word.max(newborn[i]);
-        }
-    }
+/// The moves of one tile in one frame.
+pub struct Proposal<'a, S: Simd> {
+    pub simd: S,
+    pub dynamics: &'a Dynamics,
+    pub advice: Option<&'a Advice>,
+    pub key: Key,
+    /// The index of the tile's first hypothesis.
+    pub first: usize,
 }
 
-/// A uniform choice among the classes that each hypothesis lacks, or `classes` or more if it lacks none.
-#[inline(always)]
-fn absent_class(classes: u32, planes: &[Plane], count: &Words, choice: &Words) -> Words {
-    let mut class = [0; TILE];
-    for i in 0..TILE {
-        class[i] = below(choice[i], classes.wrapping_sub(count[i]));
-    }
-    for plane in planes {
-        for i in 0..TILE {
-            class[i] = class[i].wrapping_add(u32::from(plane.0[i] >> 16 <= class[i]));
-        }
-    }
-    class
-}
-
-/// A class drawn from the advice, or `EMPTY` if the hypothesis already has it.
-#[inline(always)]
-fn advised_class(
-    dynamics: &Dynamics,
-    advice: &Advice,
-    planes: &[Plane],
-    event: &Words,
-    choice: &Words,
-    prior: &mut [f32; TILE],
-) -> Words {
-    let mut class = [EMPTY; TILE];
-    for start in (0..TILE).step_by(64) {
-        let mut births = 0u64;
-        for bit in 0..64 {
-            births |= u64::from(event[start + bit] >> 8 < dynamics.birth) << bit;
-        }
-        while births != 0 {
-            let i = start + births.trailing_zeros() as usize;
-            births &= births - 1;
-            let column = alias::column(choice[i], dynamics.classes);
-            class[i] = alias::pick(column, advice.births[column.0 as usize]);
-            prior[i] = advice.correction[class[i] as usize];
-        }
-    }
-    for plane in planes {
-        for i in 0..TILE {
-            class[i] = if plane.0[i] >> 16 == class[i] { EMPTY } else { class[i] };
-        }
-    }
-    class
-}
-
-/// Overwrites those hypotheses of a tile that the injection falls on.
-#[inline(always)]
-pub fn inject(dynamics: &Dynamics, injection: &Injection, first: usize, planes: &mut [Plane], prior: &mut [f32; TILE]) {
-    let [count, particles, phase] = [injection.count, injection.particles, injection.phase].map(|size| size as u64);
-    let reaching = |particle: usize| (particle as u64 * count).saturating_sub(phase).div_ceil(particles).min(count);
-    for j in reaching(first)..reaching(first + TILE) {
-        let i = ((j * particles + phase) / count) as usize - first;
-        let subset = &dynamics.subsets[(injection.first_subset + j as usize) % dynamics.subsets.len()];
-        for (plane, &word) in planes.iter_mut().zip(subset) {
-            plane.0[i] = word;
-        }
-        prior[i] = 0.0;
-    }
-}
-
-/// Draws every source's next component, steps its gain, and adds the advice's evidence for its class to `prior`.
-#[inline(always)]
-pub fn redraw(
-    dynamics: &Dynamics,
-    advice: Option<&Advice>,
-    key: Key,
-    first: u32,
-    planes: &mut [Plane],
-    prior: &mut [f32; TILE],
-) {
-    let components = dynamics.components;
-    for (slot, Plane(words)) in planes.iter_mut().enumerate() {
-        if words.iter().fold(EMPTY, |all, &word| all & word) == EMPTY {
-            break;
-        }
-        let random = randoms(key.child(Draw::Slots as u32 + slot as u32), first);
-        let mut entry = [0; TILE];
-        for i in 0..TILE {
-            let row = (words[i] >> 16).wrapping_mul(components + 1).wrapping_add(words[i] >> 8 & 255);
-            let at = row.wrapping_mul(components).wrapping_add(alias::column(random[i], components).0);
-            entry[i] = if words[i] == EMPTY { 0 } else { at };
-        }
-        for entry in &mut entry {
-            *entry = dynamics.transitions[*entry as usize];
-        }
-        for i in 0..TILE {
-            let component = alias::pick(alias::column(random[i], components), entry[i]);
-            let (gain, walk) = (words[i] & 255, random[i] & 255);
-            let up = (walk < dynamics.gain_step) & (gain < dynamics.highest_gain);
-            let down = (walk ^ 255 < dynamics.gain_step) & (gain > dynamics.lowest_gain);
-            let gain = gain.wrapping_add(u32::from(up)).wrapping_sub(u32::from(down));
-            words[i] = if words[i] == EMPTY { EMPTY } else { words[i] & !0xffff | component << 8 | gain };
-        }
-        if let Some(advice) = advice {
-            let last = advice.evidence.len() - 1;
-            for i in 0..TILE {
-                prior[i] += advice.evidence[last.min(words[i] as usize >> 16)];
+impl<S: Simd> Proposal<'_, S> {
+    /// Moves the tile's hypotheses, and sets `prior` to what their log-weights hold besides the likelihood.
+    #[inline(always)]
+    pub fn apply(&self, injection: &Injection, planes: &mut [Plane], prior: &mut Plane, scratch: &mut Scratch) {
+        self.birth_and_death(planes, prior, scratch);
+        self.inject(injection, planes, prior);
+        for (slot, plane) in planes.iter_mut().enumerate() {
+            if plane.0.iter().fold(EMPTY, |all, &word| all & word) != EMPTY {
+                self.redraw(slot, plane, scratch);
+                self.add_evidence(plane, prior, scratch);
             }
         }
     }
-}
 
-#[inline(always)]
-fn randoms(key: Key, first: u32) -> Words {
-    let mut words = [0; TILE];
-    for (i, word) in words.iter_mut().enumerate() {
-        *word = key.child(first.wrapping_add(i as u32)).0;
+    /// Gives some hypotheses one source more, and some one fewer.
+    #[inline(always)]
+    fn birth_and_death(&self, planes: &mut [Plane], prior: &mut Plane, scratch: &mut Scratch) {
+        let Self { simd, dynamics, .. } = *self;
+        let [events, choices, advised, corrections] = scratch;
+        self.randoms(self.key.draw(Draw::Event), events);
+        self.randoms(self.key.draw(Draw::Choice), choices);
+        if let Some(advice) = self.advice {
+            for at in Self::vectors() {
+                store(column::<S>(load(simd, &choices.0, at), self.splat(dynamics.classes)), &mut advised.0, at);
+            }
+            look_up(simd, &advice.births, advised, corrections);
+            for at in Self::vectors() {
+                let class = pick::<S>(load(simd, &choices.0, at), self.splat(dynamics.classes), load::<S, S::u32s>(simd, &corrections.0, at));
+                store(class, &mut advised.0, at);
+            }
+            look_up(simd, bytemuck::cast_slice(&advice.correction), advised, corrections);
+        }
+        let (empty, zero, slots) = (self.splat(EMPTY), self.splat(0), planes.len() as u32);
+        for at in Self::vectors() {
+            let (event, choice): (S::u32s, S::u32s) = (load(simd, &events.0, at), load(simd, &choices.0, at));
+            let mut count = zero;
+            for plane in planes.iter() {
+                count = load::<S, S::u32s>(simd, &plane.0, at).simd_eq(empty).select(count, count + 1);
+            }
+            let birth = (event >> 8).simd_lt(dynamics.birth);
+            let mut class;
+            if self.advice.is_some() {
+                // The birth fails if the hypothesis already has the class.
+                class = load::<S, S::u32s>(simd, &advised.0, at);
+                for plane in planes.iter() {
+                    class = (load::<S, S::u32s>(simd, &plane.0, at) >> 16).simd_eq(class).select(empty, class);
+                }
+                store(birth.select(load(simd, &corrections.0, at), zero), &mut prior.0, at);
+            } else {
+                // A rank among the absent classes becomes a class by stepping over the present ones.
+                class = column::<S>(choice, self.splat(dynamics.classes) - count);
+                for plane in planes.iter() {
+                    class = (load::<S, S::u32s>(simd, &plane.0, at) >> 16).simd_le(class).select(class + 1, class);
+                }
+                store(zero, &mut prior.0, at);
+            }
+            let gain = (((event & 255) * (dynamics.highest_gain - dynamics.lowest_gain + 1)) >> 8) + dynamics.lowest_gain;
+            let born = birth & count.simd_lt(slots) & class.simd_lt(dynamics.classes);
+            let mut carried = born.select((class << 16) | (dynamics.components << 8) | gain, empty);
+            let dies = ((event >> 8) - dynamics.birth).simd_lt(dynamics.death);
+            let victim = dies.select(column::<S>(choice, count), empty);
+            // One pass of insertion sort carries a newborn to its place, and the slots after a victim move down.
+            let mut here: S::u32s = load(simd, &planes[0].0, at);
+            for slot in 0..planes.len() {
+                let next = if slot + 1 < planes.len() { load(simd, &planes[slot + 1].0, at) } else { empty };
+                let word = victim.simd_le(slot as u32).select(next, here);
+                store(word.min(carried), &mut planes[slot].0, at);
+                (carried, here) = (word.max(carried), next);
+            }
+        }
     }
-    words
+
+    /// Overwrites the hypotheses that the injection falls on.
+    #[inline(always)]
+    fn inject(&self, injection: &Injection, planes: &mut [Plane], prior: &mut Plane) {
+        if injection.count == 0 {
+            return;
+        }
+        let [count, particles, phase] = [injection.count, injection.particles, injection.phase].map(|size| size as u64);
+        let reaching = |particle: usize| (particle as u64 * count).saturating_sub(phase).div_ceil(particles).min(count);
+        let subsets = &self.dynamics.subsets;
+        for j in reaching(self.first)..reaching(self.first + TILE) {
+            let i = ((j * particles + phase) / count) as usize - self.first;
+            for (plane, &word) in planes.iter_mut().zip(&subsets[(injection.first_subset + j as usize) % subsets.len()]) {
+                plane.0[i] = word;
+            }
+            prior.floats_mut()[i] = 0.0;
+        }
+    }
+
+    /// Draws the next component of each source in a slot, and steps its gain.
+    #[inline(always)]
+    fn redraw(&self, slot: usize, plane: &mut Plane, [randoms, places, entries, _]: &mut Scratch) {
+        let Self { simd, dynamics, .. } = *self;
+        let components = self.splat(dynamics.components);
+        self.randoms(self.key.child(Draw::Slots as u32 + slot as u32), randoms);
+        for at in Self::vectors() {
+            let word: S::u32s = load(simd, &plane.0, at);
+            let row = (word >> 16) * (components + 1) + ((word >> 8) & 255);
+            let place = row * components + column::<S>(load(simd, &randoms.0, at), components);
+            store(word.simd_eq(EMPTY).select(self.splat(0), place), &mut places.0, at);
+        }
+        look_up(simd, &dynamics.transitions, places, entries);
+        for at in Self::vectors() {
+            let (word, random): (S::u32s, S::u32s) = (load(simd, &plane.0, at), load(simd, &randoms.0, at));
+            let component = pick::<S>(random, components, load::<S, S::u32s>(simd, &entries.0, at));
+            let (gain, walk) = (word & 255, random & 255);
+            let up = walk.simd_lt(dynamics.gain_step) & gain.simd_lt(dynamics.highest_gain);
+            let down = (walk ^ 255).simd_lt(dynamics.gain_step) & gain.simd_gt(dynamics.lowest_gain);
+            let moved = (word & !0xffff) | (component << 8) | up.select(gain + 1, down.select(gain - 1, gain));
+            store(word.simd_eq(EMPTY).select(word, moved), &mut plane.0, at);
+        }
+    }
+
+    #[inline(always)]
+    fn add_evidence(&self, plane: &Plane, prior: &mut Plane, [classes, evidence, ..]: &mut Scratch) {
+        let Some(advice) = self.advice else { return };
+        for at in Self::vectors() {
+            store((load::<S, S::u32s>(self.simd, &plane.0, at) >> 16).min(self.dynamics.classes), &mut classes.0, at);
+        }
+        look_up(self.simd, bytemuck::cast_slice(&advice.evidence), classes, evidence);
+        for (prior, evidence) in prior.floats_mut().iter_mut().zip(evidence.floats()) {
+            *prior += evidence;
+        }
+    }
+
+    /// The word of `key`'s child for each hypothesis.
+    #[inline(always)]
+    fn randoms(&self, key: Key, out: &mut Plane) {
+        let mut state = (lane_numbers(self.simd) + (self.first as u32 + 1)) * GOLDEN + key.0;
+        for at in Self::vectors() {
+            store(hash::<S>(state), &mut out.0, at);
+            state += GOLDEN.wrapping_mul(S::u32s::LEN as u32);
+        }
+    }
+
+    #[inline(always)]
+    fn vectors() -> impl Iterator<Item = usize> {
+        (0..TILE / S::u32s::LEN).map(|vector| vector * S::u32s::LEN)
+    }
+
+    #[inline(always)]
+    fn splat(&self, value: u32) -> S::u32s {
+        S::u32s::splat(self.simd, value)
+    }
 }
 
-/// A uniform whole number below `bound`, which is at most 1,024.
+/// A uniform whole number below `len`, which is at most 1,024: the column of an alias table to look in.
 #[inline(always)]
-fn below(random: u32, bound: u32) -> u32 {
-    alias::column(random, bound).0
+fn column<S: Simd>(random: S::u32s, len: S::u32s) -> S::u32s {
+    ((random >> ALIAS_BITS) * len) >> PRECISION
+}
+
+/// The outcome of a draw from an alias table, given the entry at its [`column`].
+#[inline(always)]
+fn pick<S: Simd>(random: S::u32s, len: S::u32s, entry: S::u32s) -> S::u32s {
+    let fraction = ((random >> ALIAS_BITS) * len) & ((1 << PRECISION) - 1);
+    fraction.simd_lt(entry >> ALIAS_BITS).select(column::<S>(random, len), entry & ((1 << ALIAS_BITS) - 1))
 }

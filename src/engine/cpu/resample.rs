@@ -5,8 +5,8 @@
 
 use fearless_simd::prelude::*;
 
-use super::math::{exp, load, running_sum, store};
-use super::{GRAIN, GRAIN_TILES};
+use super::math::{exp, lane_bytes, load, scan, store};
+use super::GRAIN;
 use crate::engine::hypotheses::{Plane, TILE};
 
 /// The weight of a tile's best hypothesis. A whole tile of them still fits an i32.
@@ -46,7 +46,7 @@ pub fn weigh<S: Simd>(simd: S, temper: f32, scores: &Plane, len: usize, plane: &
     for at in (0..TILE).step_by(lanes) {
         let weight = exp(simd, load::<S, S::f32s>(simd, plane.floats(), at) - top) * UNIT;
         let weight: S::u32s = weight.to_int::<S::i32s>().bitcast();
-        let sums = running_sum::<S>(weight);
+        let sums = scan::<S, false>(weight);
         store(sums - weight + total, &mut plane.0, at);
         total += sums[lanes - 1];
     }
@@ -100,24 +100,30 @@ pub fn descend<S: Simd>(
             let before: S::i32s = load::<S, S::u32s>(simd, &sums.0, at).bitcast();
             let start = before.to_float::<S::f32s>().mul_add(share.density, share.phase).to_int::<S::i32s>() + base;
             let childless = before.simd_eq(share.total as i32) | start.simd_ge(end);
-            store(childless.select(S::i32s::splat(simd, GRAIN as i32), start.max(0)), &mut starts, at);
+            store(childless.select(S::i32s::splat(simd, GRAIN as i32), start.max(0).min(GRAIN as i32)), &mut starts, at);
         }
-        for (i, &start) in starts.iter().enumerate() {
-            marks[GRAIN.min(start as usize)] = (tile * slots * TILE + i) as u32;
+        // Hiding the indices' range keeps these as plain stores, which beat the scatter instructions.
+        for (i, starts) in std::hint::black_box(&starts).as_chunks::<8>().0.iter().enumerate() {
+            for (j, &start) in starts.iter().enumerate() {
+                marks[start as usize] = (tile * TILE + 8 * i + j) as u32;
+            }
         }
     }
-    let words: &[u32] = bytemuck::cast_slice(parents);
-    let mut parent = 0;
-    for (marks, planes) in marks.chunks_exact_mut(TILE).take(GRAIN_TILES).zip(children.chunks_exact_mut(slots)) {
-        for mark in marks.iter_mut() {
-            parent = parent.max(*mark);
-            *mark = parent;
-        }
-        for (slot, plane) in planes.iter_mut().enumerate() {
-            let words = &words[slot * TILE..];
-            for (word, &parent) in plane.0.iter_mut().zip(marks.iter()) {
-                *word = words[parent as usize];
+    // Parents are in order, so a vector of children draws on few vectors of parents, and swizzles replace gathers.
+    let lanes = S::u32s::LEN;
+    let mut latest = 0;
+    for at in (0..len).step_by(lanes) {
+        let chosen = scan::<S, true>(load(simd, &marks, at)).max(latest);
+        latest = chosen[lanes - 1];
+        let (bytes, to) = (lane_bytes::<S>(chosen & (lanes as u32 - 1)), &mut children[at / TILE * slots..][..slots]);
+        let mut from = chosen[0] as usize / lanes * lanes;
+        while from <= latest as usize {
+            let onward = chosen.simd_ge(from as u32);
+            for (child, parent) in to.iter_mut().zip(&parents[from / TILE * slots..]) {
+                let words = load::<S, S::u32s>(simd, &parent.0, from % TILE / lanes * lanes).swizzle_dyn(bytes);
+                store(onward.select(words, load(simd, &child.0, at % TILE / lanes * lanes)), &mut child.0, at % TILE / lanes * lanes);
             }
+            from += lanes;
         }
     }
 }

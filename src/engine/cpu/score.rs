@@ -43,16 +43,17 @@ pub fn score<S: Simd>(
     out: &mut [Plane],
 ) {
     let mut slots = [Slot::default(); MAX_SOURCES];
+    let terms = &mut [[S::f32s::splat(simd, 0.0); 4]; MAX_LANES];
     for (tile, (planes, out)) in planes.chunks_exact(likelihood.slots).zip(out).enumerate() {
         for at in (0..TILE.min(len - tile * TILE)).step_by(S::f32s::LEN) {
             let used = unpack(simd, likelihood, planes, at, &mut slots);
             // Known lengths let the compiler unroll the sum over sources in the common cases.
             let scores = match (likelihood.density, used) {
-                (Density::Log, 1) => score_vector::<S, true>(simd, likelihood, frame, &slots[..1]),
-                (Density::Log, 2) => score_vector::<S, true>(simd, likelihood, frame, &slots[..2]),
-                (Density::Log, 3) => score_vector::<S, true>(simd, likelihood, frame, &slots[..3]),
-                (Density::Log, _) => score_vector::<S, true>(simd, likelihood, frame, &slots[..used]),
-                (Density::Linear, _) => score_vector::<S, false>(simd, likelihood, frame, &slots[..used]),
+                (Density::Log, 1) => score_vector::<S, true>(simd, likelihood, frame, &slots[..1], terms),
+                (Density::Log, 2) => score_vector::<S, true>(simd, likelihood, frame, &slots[..2], terms),
+                (Density::Log, 3) => score_vector::<S, true>(simd, likelihood, frame, &slots[..3], terms),
+                (Density::Log, _) => score_vector::<S, true>(simd, likelihood, frame, &slots[..used], terms),
+                (Density::Linear, _) => score_vector::<S, false>(simd, likelihood, frame, &slots[..used], terms),
             };
             store(scores, out.floats_mut(), at);
         }
@@ -77,21 +78,30 @@ fn unpack<S: Simd>(simd: S, likelihood: &Likelihood, planes: &[Plane], at: usize
     used
 }
 
+/// The work is three short passes rather than one long chain, which the processor could not overlap with the next.
 #[inline(always)]
-fn score_vector<S: Simd, const LOG: bool>(simd: S, likelihood: &Likelihood, frame: &Frame, slots: &[Slot]) -> S::f32s {
+fn score_vector<S: Simd, const LOG: bool>(
+    simd: S,
+    likelihood: &Likelihood,
+    frame: &Frame,
+    slots: &[Slot],
+    terms: &mut [[S::f32s; 4]; MAX_LANES],
+) -> S::f32s {
     let lanes = S::f32s::LEN;
     // Each of these holds four hypotheses, in a quarter of the lanes each.
     let mut sums = [S::f32s::splat(simd, 0.0); MAX_LANES / 4];
     for first in (0..likelihood.bands).step_by(2 * lanes) {
         let bands = Bands::load(simd, frame, first);
         let table = &likelihood.table[first / CHUNK..];
-        for (quad, sum) in sums.iter_mut().enumerate().take(lanes / 4) {
-            let a = terms::<S, LOG>(simd, table, &bands, slots, 4 * quad);
-            let b = terms::<S, LOG>(simd, table, &bands, slots, 4 * quad + 1);
-            let c = terms::<S, LOG>(simd, table, &bands, slots, 4 * quad + 2);
-            let d = terms::<S, LOG>(simd, table, &bands, slots, 4 * quad + 3);
-            let first = fold::<S, LOG>(fold::<S, LOG>(a.0, b.0), fold::<S, LOG>(c.0, d.0));
-            let second = fold::<S, LOG>(fold::<S, LOG>(a.1, b.1), fold::<S, LOG>(c.1, d.1));
+        for (lane, terms) in terms.iter_mut().enumerate().take(lanes) {
+            *terms = compare::<S, LOG>(simd, table, &bands, slots, lane);
+        }
+        for terms in terms.iter_mut().take(lanes) {
+            [terms[0], terms[1]] = density::<S, LOG>(simd, &bands, *terms);
+        }
+        for ([a, b, c, d], sum) in terms.as_chunks().0.iter().zip(&mut sums).take(lanes / 4) {
+            let first = fold::<S, LOG>(fold::<S, LOG>(a[0], b[0]), fold::<S, LOG>(c[0], d[0]));
+            let second = fold::<S, LOG>(fold::<S, LOG>(a[1], b[1]), fold::<S, LOG>(c[1], d[1]));
             // One logarithm serves eight bands. Factors lie in 0.02..2,000, so eight of them stay within f32.
             *sum += if LOG { ln(simd, first).mul_add(2.0, ln(simd, second) * -2.5) } else { (first + second) * -0.5 };
         }
@@ -110,47 +120,51 @@ fn fold<S: Simd, const MULTIPLY: bool>(a: S::f32s, b: S::f32s) -> S::f32s {
     if MULTIPLY { even * odd } else { even + odd }
 }
 
-/// One hypothesis on two vectors of bands.
-///
-/// In the log domain, `-0.5 (ln q + 5 ln(1 + d^2 / 4q))` is `2 ln q - 2.5 ln(q + d^2 / 4)`, and this returns the
-/// products of `q` and of `q + d^2 / 4`. In the linear domain it returns the sums of `ln v` and of `(x - m)^2 / v`.
+/// Sums one hypothesis's sources on two vectors of bands. Returns two vectors of scales and two of misses: `q` and
+/// `x / m` in the log domain, and `v` and `(x - m)^2 / v` in the linear.
 #[inline(always)]
-fn terms<S: Simd, const LOG: bool>(
-    simd: S,
-    table: &[Chunk],
-    bands: &Bands<S>,
-    slots: &[Slot],
-    lane: usize,
-) -> (S::f32s, S::f32s) {
+fn compare<S: Simd, const LOG: bool>(simd: S, table: &[Chunk], bands: &Bands<S>, slots: &[Slot], lane: usize) -> [S::f32s; 4] {
     let (mut mean, mut variance) = (bands.floor, bands.floor_variance);
     for slot in slots {
         let gaussian = &table[slot.chunk[lane] as usize];
         for half in 0..2 {
             let at = bands.offset + half * S::f32s::LEN;
             mean[half] = load::<S, S::f32s>(simd, &gaussian.mean, at).mul_add(slot.gain[lane], mean[half]);
-            variance[half] =
-                load::<S, S::f32s>(simd, &gaussian.variance, at).mul_add(slot.gain_squared[lane], variance[half]);
+            variance[half] = load::<S, S::f32s>(simd, &gaussian.variance, at).mul_add(slot.gain_squared[lane], variance[half]);
         }
     }
-    let neutral = S::f32s::splat(simd, if LOG { 1.0 } else { 0.0 });
-    let (mut first, mut second) = ([neutral; 2], [neutral; 2]);
+    let mut terms = [mean[0]; 4];
     for half in 0..2 {
-        if LOG {
+        (terms[half], terms[2 + half]) = if LOG {
             let inverse = mean[half].recip();
-            let miss = ln(simd, bands.power[half] * inverse);
-            first[half] = (variance[half] * inverse).mul_add(inverse, MIN_SPREAD);
-            second[half] = (miss * 0.25).mul_add(miss, first[half]);
+            ((variance[half] * inverse).mul_add(inverse, MIN_SPREAD), bands.power[half] * inverse)
         } else {
             let miss = bands.power[half] - mean[half];
-            first[half] = ln(simd, variance[half]);
-            second[half] = miss * miss / variance[half];
-        }
-        if !bands.complete {
-            first[half] = bands.present[half].select(first[half], neutral);
-            second[half] = bands.present[half].select(second[half], neutral);
+            (variance[half], miss * miss / variance[half])
+        };
+    }
+    terms
+}
+
+/// In the log domain, `-0.5 (ln q + 5 ln(1 + d^2 / 4q))` is `2 ln q - 2.5 ln(q + d^2 / 4)`, and this returns the
+/// products of `q` and of `q + d^2 / 4`. In the linear domain it returns the sums of `ln v` and of `(x - m)^2 / v`.
+#[inline(always)]
+fn density<S: Simd, const LOG: bool>(simd: S, bands: &Bands<S>, mut terms: [S::f32s; 4]) -> [S::f32s; 2] {
+    let neutral = S::f32s::splat(simd, if LOG { 1.0 } else { 0.0 });
+    for half in 0..2 {
+        if LOG {
+            let miss = ln(simd, terms[2 + half]);
+            terms[2 + half] = (miss * 0.25).mul_add(miss, terms[half]);
+        } else {
+            terms[half] = ln(simd, terms[half]);
         }
     }
-    if LOG { (first[0] * first[1], second[0] * second[1]) } else { (first[0] + first[1], second[0] + second[1]) }
+    if !bands.complete {
+        for (index, term) in terms.iter_mut().enumerate() {
+            *term = bands.present[index % 2].select(*term, neutral);
+        }
+    }
+    if LOG { [terms[0] * terms[1], terms[2] * terms[3]] } else { [terms[0] + terms[1], terms[2] + terms[3]] }
 }
 
 impl<S: Simd> Bands<S> {
