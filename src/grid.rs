@@ -104,6 +104,27 @@ impl<T: Clone> Grid<T> {
     }
 }
 
+impl Grid {
+    /// Each cell's mean with those up to `reach` rows before and after it.
+    pub fn blurred(&self, reach: usize) -> Self {
+        let (mut out, mut sums) = (self.clone(), vec![0.0; self.width]);
+        let (mut from, mut to) = (0, 0);
+        for (row, means) in out.rows_mut().enumerate() {
+            while to < self.len().min(row + reach + 1) {
+                sums.iter_mut().zip(&self[to]).for_each(|(sum, &cell)| *sum += f64::from(cell));
+                to += 1;
+            }
+            if row > reach {
+                sums.iter_mut().zip(&self[from]).for_each(|(sum, &cell)| *sum -= f64::from(cell));
+                from += 1;
+            }
+            let scale = 1.0 / (to - from) as f64;
+            means.iter_mut().zip(&sums).for_each(|(mean, sum)| *mean = (sum * scale) as f32);
+        }
+        out
+    }
+}
+
 impl<T> Index<usize> for Grid<T> {
     type Output = [T];
 

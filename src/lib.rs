@@ -33,6 +33,7 @@ pub mod events;
 pub mod features;
 pub mod filter;
 mod grid;
+pub mod guide;
 pub mod mix;
 pub mod model;
 mod output;
@@ -49,7 +50,7 @@ pub use model::Model;
 pub use output::AtomicFile;
 
 pub(crate) fn knob(name: &str, default: f32) -> f32 {
-    std::env::var(format!("K_{name}")).map_or(default, |v| v.parse().unwrap())
+    static K: std::sync::LazyLock<Vec<(String, f32)>> = std::sync::LazyLock::new(|| std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().unwrap()))).collect()); K.iter().find(|k| k.0 == name).map_or(default, |k| k.1)
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use overhear::{Detector, detect, synth, train};
 
 use super::backend::{Choice, Device};
 use super::show::{print, share, timeline};
+use super::train::{progress_bar, show_progress};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,7 +25,9 @@ pub fn run(&Arguments { seed, backend, ref device }: &Arguments) -> Result<()> {
     print("Learning from 12 synthetic dogs and 12 synthetic birds.")?;
     let clips = tempfile::tempdir()?;
     synth::write_clips(clips.path(), 12)?;
-    let model = train::train(clips.path(), &train::Options { seed, ..Default::default() })?;
+    let bar = progress_bar()?;
+    let model = train::train(&train::Listing::from_folders(clips.path())?, &train::Options { seed, steps: Some(300), ..Default::default() }, |progress| show_progress(&bar, progress))?.model;
+    bar.finish_and_clear();
     print(format_args!("Listening to others, on {}: a dog, a bird, both, and a dog.\n", options.backend))?;
     let (samples, truth) = synth::figure_3(seed);
     let found = Detector::new(model, &options)?.detect(&samples, synth::SAMPLE_RATE)?;

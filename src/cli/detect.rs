@@ -30,6 +30,9 @@ pub struct Arguments {
     /// The kind of table [default: by the output's extension, or tsv]
     #[arg(long, value_enum)]
     format: Option<Format>,
+    /// Leave out events of lower confidence: fewer false ones, and more missed
+    #[arg(long, value_name = "P", default_value_t = 0.0)]
+    min_confidence: f32,
     /// Hypotheses per frame [default: the model's]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_PARTICLES as i64))]
     particles: Option<u32>,
@@ -60,6 +63,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         particles: arguments.particles.map(|particles| particles as usize),
         seed: arguments.seed,
         channel: arguments.channel.map(|channel| usize::from(channel) - 1),
+        min_confidence: arguments.min_confidence,
         stream_seconds: arguments.stream_seconds,
     };
     let detector = Detector::new(model, &options)?;

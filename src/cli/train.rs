@@ -2,31 +2,109 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
 use overhear::AtomicFile;
-use overhear::train::{Options, Preset, train};
+use overhear::eval::Tally;
+use overhear::train::{ClassReport, Trained, Counts, Listing, Options, Overrides, Preset, Progress, Unlabelled, train};
 
-use super::show::note;
+use super::show::{note, print, share, table};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A folder with a sub-folder of clips for each class
+    /// A folder with a sub-folder of clips for each class or, with --labels, a folder of recordings
+    #[arg(value_name = "DIR")]
     folder: PathBuf,
     /// Where to write the model
     #[arg(short, long, value_name = "MODEL")]
     output: PathBuf,
+    /// A table of the events in the recordings, with the columns filename, onset, offset and event_label
+    #[arg(long, value_name = "FILE")]
+    labels: Option<PathBuf>,
+    /// What a recording that the labels do not name is taken for
+    #[arg(long, value_enum, default_value_t, requires = "labels")]
+    unlabelled: Unlabelled,
     /// The family of settings
     #[arg(long, value_enum, default_value_t)]
     preset: Preset,
+    /// Train in seconds, without the guide network, and lose accuracy
+    #[arg(long)]
+    no_guide: bool,
+    /// Batches that the guide learns from [default: by the amount of material]
+    #[arg(long, value_name = "N", conflicts_with = "no_guide")]
+    steps: Option<usize>,
+    /// Also write the model as calibrated with the likelihood's weight at zero, to measure what the likelihood adds
+    #[arg(long, value_name = "MODEL", conflicts_with_all = ["no_guide", "preset"])]
+    ablation: Option<PathBuf>,
     /// Decides every random choice
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
+    /// The sample rate to work at
+    #[arg(long, value_name = "HZ", help_heading = FEATURES)]
+    sample_rate: Option<u32>,
+    /// The length of a frame; frames overlap by half
+    #[arg(long, value_name = "MS", help_heading = FEATURES)]
+    frame_ms: Option<f64>,
+    /// The number of mel bands
+    #[arg(long, value_name = "N", help_heading = FEATURES)]
+    bands: Option<usize>,
+    /// The lowest frequency to listen to
+    #[arg(long, value_name = "HZ", help_heading = FEATURES)]
+    low_hz: Option<f32>,
+    /// The highest frequency to listen to
+    #[arg(long, value_name = "HZ", help_heading = FEATURES)]
+    high_hz: Option<f32>,
 }
 
+const FEATURES: &str = "Features (chosen from the data by default)";
+
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let file = AtomicFile::create(&arguments.output)?;
-    let model = train(&arguments.folder, &Options { preset: arguments.preset, seed: arguments.seed })?;
+    let &Arguments { preset, no_guide, steps, seed, sample_rate, frame_ms, bands, low_hz, high_hz, .. } = arguments;
+    let listing = match &arguments.labels {
+        Some(labels) => Listing::from_labels(&arguments.folder, labels, arguments.unlabelled)?,
+        None => Listing::from_folders(&arguments.folder)?,
+    };
+    let create = |path: &PathBuf| AtomicFile::create_apart_from(path, listing.paths().chain(arguments.labels.as_deref()));
+    let (file, ablation) = (create(&arguments.output)?, arguments.ablation.as_ref().map(create).transpose()?);
+    ensure!(ablation.as_ref().is_none_or(|other| other.path() != file.path()), "--ablation needs a file of its own");
+    if arguments.labels.is_some() {
+        let Counts { classes, labelled, empty, skipped } = listing.counts();
+        note(format_args!("{classes} classes: {labelled} recordings with events, {empty} empty, {skipped} left out as not yet reviewed"));
+        if skipped > 0 {
+            note("if those were reviewed and hold none of the classes, add --unlabelled empty");
+        }
+    }
+    let options = Options { preset, no_guide, steps, seed, ablate: ablation.is_some(), overrides: Overrides { sample_rate, frame_ms, bands, low_hz, high_hz } };
+    let bar = progress_bar()?;
+    let trained = train(&listing, &options, |progress| show_progress(&bar, progress));
+    bar.finish_and_clear();
+    let Trained { model, ablated, report } = trained?;
     model.save(file)?;
-    note(format_args!("wrote {} classes to {}", model.settings.classes.len(), arguments.output.display()));
-    Ok(())
+    ablated.zip(ablation).map_or(Ok(()), |(model, file)| model.save(file))?;
+    note(format_args!("wrote {} classes to {}: {}", report.len(), arguments.output.display(), model.settings.features));
+    Ok(print(summary(&report))?)
+}
+
+fn summary(report: &[ClassReport]) -> String {
+    let row = |class: &ClassReport| {
+        let [precision, recall] = [Tally::precision, Tally::recall].map(|measure| share(class.held_out.as_ref().and_then(measure)));
+        let advice = if class.needs_more() { "needs more examples" } else { "" };
+        [class.name.clone(), class.recordings.to_string(), format!("{:.0}", class.seconds), precision, recall, advice.into()]
+    };
+    let rows = table(["class", "recordings", "seconds", "precision", "recall", ""], report.iter().map(row));
+    format!("{rows}\nPrecision and recall are over 1 s segments of recordings that were set aside; a dash means that none was.")
+}
+
+/// It shows only on a terminal.
+pub fn progress_bar() -> Result<ProgressBar> {
+    Ok(ProgressBar::new(0).with_style(ProgressStyle::with_template("{msg:18} {wide_bar} {pos}/{len}, {eta} left")?))
+}
+
+pub fn show_progress(bar: &ProgressBar, Progress { stage, done, total }: Progress) {
+    if bar.message() != stage {
+        bar.reset();
+        bar.set_message(stage);
+    }
+    bar.set_length(total as u64);
+    bar.set_position(done as u64);
 }

@@ -3,10 +3,10 @@
 use rayon::prelude::*;
 
 use super::Detector;
-use super::cutter::{Cutter, MARGIN, Piece};
 use super::judge::Segment;
 use crate::audio::{Reader, Recording};
 use crate::error::Result;
+use crate::features::{Cutter, MARGIN, Piece};
 
 /// An open recording holds about this many decoded samples at most, beyond one piece.
 const MAX_SAMPLES: usize = 1 << 24;
@@ -99,13 +99,10 @@ impl Source {
         };
         let (mut pieces, mut held) = (Vec::new(), 0);
         while pieces.len() < quota && held < MAX_SAMPLES {
-            if let Some(piece) = cutter.cut() {
-                held += piece.samples.len();
-                pieces.push(piece);
-            } else if let Some(samples) = reader.read()? {
-                cutter.push(samples);
-            } else {
-                pieces.push(cutter.finish());
+            let (piece, last) = cutter.read(reader)?;
+            held += piece.samples.len();
+            pieces.push(piece);
+            if last {
                 return Ok((pieces, reader.sample_rate(), Some(reader.position())));
             }
         }

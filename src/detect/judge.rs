@@ -7,7 +7,14 @@ use crate::engine::Key;
 use crate::features::level;
 use crate::filter::{Posterior, Stream, smooth};
 use crate::grid::Grid;
-use crate::model::{Model, Readout, Settings};
+use crate::guide::Network;
+use crate::model::{Model, Readout, Settings, Smoothing, sigmoid};
+
+/// The guide is surer of new recordings than it should be. Its log-odds are scaled by this to give a probability.
+const GUIDE_SLOPE: f32 = 0.6;
+
+/// The least probability that the expected number of sources can promote.
+const LEAST_PROMOTED: f32 = 0.1;
 
 /// The band powers of one piece of a recording.
 #[derive(Clone, Debug)]
@@ -19,56 +26,104 @@ pub struct Segment {
     pub core: Range<usize>,
 }
 
-/// Brings a segment to the level that the model was trained at, and finds its noise floor.
-pub fn stream(model: &Model, segment: &Segment, seed: u64) -> Stream {
-    let settings = &model.settings;
-    let totals = level::totals(&segment.power);
-    let reference = level::reference(&totals);
-    let mut stream = Stream::new(Key::new(seed, segment.number as u64), segment.power.map(|power| power / reference));
-    if let Some(floor) = settings.floor {
-        let veil = floor.veil / settings.features.bands as f32;
-        let background = level::background(&stream.power, &totals, floor.quantile);
-        let scale = (floor.ceiling / background.iter().sum::<f32>()).min(crate::knob("FM", 2.0));
-        stream.floor = background.iter().map(|power| power * scale + veil).collect();
-        stream.floor_spread = floor.spread;
-        stream.power.cells_mut().iter_mut().for_each(|power| *power += veil);
-    }
-    let pen = crate::knob("PEN", 0.0);
-    if pen != 0.0 {
-        stream.evidence = Some(Grid::filled(stream.power.len(), settings.sources(), pen));
-    }
-    stream
+/// All that the filter and the rules need to know of a segment. None of it depends on what calibration chooses.
+#[derive(Clone, Debug)]
+pub struct Heard {
+    number: usize,
+    core: Range<usize>,
+    /// Each frame's power as recorded.
+    totals: Vec<f32>,
+    /// In the mixtures' bands, and relative to the reference level.
+    power: Grid,
+    floor: Vec<f32>,
+    /// The guide's, for each source.
+    log_odds: Option<Grid>,
 }
 
-/// Smooths the filter's output, and keeps the segment's core.
-pub fn frames(settings: &Settings, segment: &Segment, posterior: Posterior) -> Frames {
-    let Posterior { mut presence, answer } = posterior;
-    let (core, classes) = (&segment.core, &settings.classes);
-    let totals = level::totals(&segment.power.slice(core.clone()));
-    if let Readout::Smoothed { birth, death } = settings.readout {
-        smooth(&mut presence, birth, death);
+impl Heard {
+    /// Brings a segment to the level that the model was trained at, finds its noise floor, and runs the guide.
+    pub fn new(model: &Model, segment: &Segment) -> Self {
+        let settings = &model.settings;
+        let totals = level::totals(&segment.power);
+        let reference = level::reference(&totals);
+        let power = segment.power.map(|power| power / reference);
+        let log_odds = settings.guide.as_ref().map(|guide| {
+            Network { layers: &guide.layers(settings.features.bands, settings.sources()), weights: &model.guide }.log_odds(&power)
+        });
+        let (mut power, mut floor) = (settings.mixture_power(&power), Vec::new());
+        if let Some(rule) = settings.floor {
+            let background = level::background(&power, &totals, rule.quantile);
+            // A band's mean lies above its low quantile, by about this factor for steady noise.
+            let scale = (rule.ceiling / background.iter().sum::<f32>()).min(2.0);
+            floor = background.iter().map(|power| power * scale + settings.veil()).collect();
+            power.cells_mut().iter_mut().for_each(|power| *power += settings.veil());
+        }
+        Self { number: segment.number, core: segment.core.clone(), totals, power, floor, log_odds }
     }
-    let columns: Vec<Vec<f32>> =
-        classes.iter().enumerate().map(|(index, class)| blur(presence.column(index), class.rule.blur)).collect();
-    let heard = |row: usize| totals[row] > level::SILENCE;
-    let presence =
-        Grid::from_fn(
-            core.len(),
-            classes.len(),
-            |row, class| if heard(row) { columns[class][core.start + row] } else { 0.0 },
-        );
-    let sounding = Grid::from_fn(core.len(), classes.len(), |row, class| match settings.readout {
-        Readout::Count => heard(row) && answer[core.start + row][class],
-        Readout::Smoothed { .. } => presence[row][class] > classes[class].rule.threshold,
-    });
-    Frames { presence, sounding, totals }
+
+    /// The filter's input.
+    pub fn stream(&self, settings: &Settings, seed: u64) -> Stream {
+        let (weight, bias) = (crate::knob("DGAMMA", settings.guide_weight), crate::knob("DBIAS", settings.source_bias));
+        let evidence = match &self.log_odds {
+            Some(log_odds) => Some(log_odds.map(|log_odds| weight * log_odds.clamp(-12.0, 12.0) + bias)),
+            None => (bias != 0.0).then(|| Grid::filled(self.power.len(), settings.sources(), bias)),
+        };
+        Stream {
+            key: Key::new(seed, self.number as u64),
+            power: self.power.clone(),
+            floor: self.floor.clone(),
+            floor_spread: settings.floor.map_or(0.0, |floor| floor.spread),
+            evidence,
+        }
+    }
+
+    /// The answer for the segment's core.
+    pub fn frames(&self, settings: &Settings, posterior: &Posterior) -> Frames {
+        let (core, classes) = (self.core.clone(), settings.classes.len());
+        let known = |grid: &Grid| Grid::from_fn(core.len(), classes, |row, class| grid[core.start + row][class]);
+        let (mut presence, mut support) = match settings.readout {
+            Readout::Count => (known(&posterior.presence), known(&posterior.answer.map(f32::from))),
+            Readout::Smoothed(smoothing) => {
+                let presence = known(&self.smoothed(settings, &smoothing, posterior));
+                (presence.clone(), with_counting(presence, smoothing.counting))
+            }
+        };
+        let totals = self.totals[core].to_vec();
+        for row in (0..totals.len()).filter(|&row| totals[row] <= level::SILENCE) {
+            presence[row].fill(0.0);
+            support[row].fill(0.0);
+        }
+        Frames { presence, support, totals, dump: [posterior.presence.cells(), self.log_odds.as_ref().unwrap_or(&posterior.presence).cells()].concat() }
+    }
+
+    fn smoothed(&self, settings: &Settings, smoothing: &Smoothing, posterior: &Posterior) -> Grid {
+        let mut presence = posterior.presence.clone();
+        smooth(&mut presence, smoothing.birth, smoothing.death);
+        if let Some(log_odds) = &self.log_odds {
+            for (presence, log_odds) in presence.cells_mut().iter_mut().zip(log_odds.cells()) {
+                *presence += smoothing.guide_share * (sigmoid(GUIDE_SLOPE * log_odds) - *presence);
+            }
+        }
+        for (index, class) in settings.classes.iter().enumerate().filter(|(_, class)| class.rule.blur > 0) {
+            let blurred = Grid::from_cells(1, presence.column(index).collect()).blurred(class.rule.blur);
+            presence.rows_mut().zip(blurred.cells()).for_each(|(row, &mean)| row[index] = mean);
+        }
+        presence
+    }
 }
 
-/// The mean of each value and up to `reach` on each side.
-pub fn blur(values: impl Iterator<Item = f32>, reach: usize) -> Vec<f32> {
-    let mut sums = vec![0.0];
-    values.for_each(|value| sums.push(sums[sums.len() - 1] + f64::from(value)));
-    let len = sums.len() - 1;
-    let mean = |from: usize, to: usize| ((sums[to] - sums[from]) / (to - from) as f64) as f32;
-    (0..len).map(|at| mean(at.saturating_sub(reach), len.min(at + reach + 1))).collect()
+/// Applies [`Smoothing::counting`].
+fn with_counting(mut presence: Grid, weight: f32) -> Grid {
+    let mut before = vec![0.0; presence.width()];
+    for row in presence.rows_mut() {
+        before.copy_from_slice(row);
+        let expected: f32 = before.iter().sum();
+        for (class, support) in row.iter_mut().enumerate() {
+            // An unlikely class is not promoted, however many others are as unlikely.
+            let ahead = |&(other, &chance): &(usize, &f32)| (chance, class) > (*support, other);
+            let rank = if *support > LEAST_PROMOTED { before.iter().enumerate().filter(ahead).count() as f32 } else { f32::MAX };
+            *support += weight * (expected - rank - 0.5).clamp(-0.5, 0.5);
+        }
+    }
+    presence
 }

@@ -1,15 +1,13 @@
 //! Finding events in recordings.
 
-mod cutter;
 mod feed;
 pub(crate) mod judge;
 pub(crate) mod tracker;
 
 use std::collections::BTreeMap;
 
-use cutter::{Cutter, Piece};
 use feed::Feed;
-use judge::Segment;
+use judge::{Heard, Segment};
 use rayon::prelude::*;
 use tracker::{Frames, Tracker};
 
@@ -17,13 +15,10 @@ use crate::audio::{self, Recording};
 use crate::engine::Backend;
 use crate::error::{Error, Result, within};
 use crate::events::Event;
-use crate::features::Extractor;
+use crate::features::{CORE, Cutter, Extractor, Piece};
 use crate::filter::Filter;
 use crate::grid::Grid;
 use crate::model::Model;
-
-/// Frames from one cut to the next: 49 s at the usual hop. Level and noise floor are judged over this long.
-const CORE: usize = 1536;
 
 /// A batch holds at least this many streams for each thread, so that few threads idle at its end.
 const STREAMS_PER_THREAD: usize = 6;
@@ -39,13 +34,15 @@ pub struct Options {
     pub seed: u64,
     /// The one channel to listen to, from 0, instead of the mean of all.
     pub channel: Option<usize>,
+    /// Events of lower confidence are left out.
+    pub min_confidence: f32,
     /// Seconds from one cut of a long recording to the next, if not the usual.
     pub stream_seconds: Option<f64>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { backend: Backend::cpu(), particles: None, seed: 0, channel: None, stream_seconds: None }
+        Self { backend: Backend::cpu(), particles: None, seed: 0, channel: None, min_confidence: 0.0, stream_seconds: None }
     }
 }
 
@@ -65,6 +62,7 @@ pub struct Detector {
     filter: Filter,
     seed: u64,
     channel: Option<usize>,
+    min_confidence: f32,
     core: usize,
 }
 
@@ -72,6 +70,8 @@ impl Detector {
     /// Checks the model and opens the backend.
     pub fn new(model: Model, options: &Options) -> Result<Self> {
         model.check()?;
+        let mut model = model; { let m = &mut model.settings.moves; m.temper = crate::knob("DBETA", m.temper); m.birth = crate::knob("DBIRTH", m.birth); m.death = crate::knob("DDEATH", m.death); } //KNOB
+        within("the least confidence", options.min_confidence, 0.0, 1.0)?;
         let settings = &model.settings;
         let particles = options.particles.unwrap_or(settings.particles);
         options
@@ -83,6 +83,7 @@ impl Detector {
             core: options.stream_seconds.map_or(CORE, |seconds| settings.features.frames_in(seconds).max(1)),
             seed: options.seed,
             channel: options.channel,
+            min_confidence: options.min_confidence,
             model,
         })
     }
@@ -110,7 +111,7 @@ impl Detector {
             }
         }
         let duration = samples.len() as f64 / f64::from(sample_rate);
-        Ok(Detection { duration, events: tracker.finish(duration) })
+        Ok(self.finish(tracker, duration))
     }
 
     /// Listens to many recordings, of any length, and hands each one's result to `done`, in order.
@@ -134,10 +135,11 @@ impl Detector {
                 let mut tracker =
                     trackers.remove(&delivery.recording).unwrap_or_else(|| Tracker::new(&self.model.settings));
                 frames.by_ref().take(delivery.segments.len()).for_each(|frames| tracker.push(&frames));
+                if let Ok(dir) = std::env::var("DUMP") { std::fs::write(format!("{dir}/{}.f32", recordings[delivery.recording].name), bytemuck::cast_slice(&tracker.dump)).unwrap(); } //KNOB
                 match delivery.end {
                     None => _ = trackers.insert(delivery.recording, tracker),
                     Some(end) => {
-                        let detection = end.map(|duration| Detection { duration, events: tracker.finish(duration) });
+                        let detection = end.map(|duration| self.finish(tracker, duration));
                         finished.insert(delivery.recording, detection);
                     }
                 }
@@ -148,6 +150,12 @@ impl Detector {
             }
         }
         Ok(())
+    }
+
+    fn finish(&self, tracker: Tracker, duration: f64) -> Detection {
+        let mut events = tracker.finish(duration);
+        events.retain(|event| event.confidence >= Some(self.min_confidence));
+        Detection { duration, events }
     }
 
     fn batch_streams(&self) -> usize {
@@ -178,13 +186,10 @@ impl Detector {
     }
 
     fn judge(&self, segments: &[&Segment]) -> Result<Vec<Frames>> {
-        let streams: Vec<_> =
-            segments.par_iter().map(|segment| judge::stream(&self.model, segment, self.seed)).collect();
+        let settings = &self.model.settings;
+        let heard: Vec<Heard> = segments.par_iter().with_max_len(1).map(|segment| Heard::new(&self.model, segment)).collect();
+        let streams: Vec<_> = heard.par_iter().map(|heard| heard.stream(settings, self.seed)).collect();
         let posteriors = self.filter.run(&streams)?;
-        Ok(segments
-            .par_iter()
-            .zip(posteriors)
-            .map(|(segment, posterior)| judge::frames(&self.model.settings, segment, posterior))
-            .collect())
+        Ok(heard.par_iter().zip(posteriors).map(|(heard, posterior)| heard.frames(settings, &posterior)).collect())
     }
 }

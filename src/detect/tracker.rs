@@ -2,17 +2,18 @@
 
 use crate::events::Event;
 use crate::grid::Grid;
-use crate::model::Settings;
+use crate::model::{Confidence, Settings};
 
 /// The answer for some consecutive frames.
 #[derive(Clone, Debug)]
 pub struct Frames {
     /// The probability that each class sounds.
     pub presence: Grid,
-    /// Whether it is taken to.
-    pub sounding: Grid<bool>,
+    /// What its rule's threshold is applied to.
+    pub support: Grid,
     /// The recording's power.
     pub totals: Vec<f32>,
+    pub dump: Vec<f32>, //KNOB
 }
 
 /// An event that may yet go on. The sums are over its sounding frames.
@@ -32,17 +33,26 @@ pub struct Tracker<'a> {
     frame: usize,
     open: Vec<Option<Open>>,
     events: Vec<Event>,
+    pub dump: Vec<f32>, //KNOB
 }
 
 impl<'a> Tracker<'a> {
     pub fn new(settings: &'a Settings) -> Self {
-        Self { settings, frame: 0, open: vec![None; settings.classes.len()], events: Vec::new() }
+        Self { settings, frame: 0, open: vec![None; settings.classes.len()], events: Vec::new(), dump: Vec::new() }
+    }
+
+    /// The events of a recording that is all in `frames`.
+    pub fn events(settings: &'a Settings, frames: &Frames) -> Vec<Event> {
+        let mut tracker = Self::new(settings);
+        tracker.push(frames);
+        tracker.finish(settings.features.boundary(frames.totals.len()))
     }
 
     pub fn push(&mut self, frames: &Frames) {
+        self.dump = frames.dump.clone(); //KNOB
         for (row, &total) in frames.totals.iter().enumerate() {
             for class in 0..self.open.len() {
-                if frames.sounding[row][class] {
+                if frames.support[row][class] > self.settings.classes[class].rule.threshold {
                     let open = self.open[class].get_or_insert(Open { start: self.frame, ..Open::default() });
                     open.end = self.frame + 1;
                     open.frames += 1;
@@ -73,10 +83,12 @@ impl<'a> Tracker<'a> {
         let open = self.open[class].take();
         let class = &self.settings.classes[class];
         let Some(open) = open.filter(|open| open.end - open.start >= class.rule.shortest) else { return };
+        let onset = self.settings.features.boundary(open.start);
+        let terms = Confidence::terms((open.presence / open.frames as f64) as f32, offset - onset);
         self.events.push(Event {
-            confidence: Some((open.presence / open.frames as f64) as f32),
+            confidence: Some(self.settings.confidence.of(terms)),
             level_db: Some(10.0 * (open.power / open.frames as f64).log10() as f32),
-            ..Event::new(self.settings.features.boundary(open.start), offset, &class.name)
+            ..Event::new(onset, offset, &class.name)
         });
     }
 }

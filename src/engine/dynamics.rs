@@ -9,7 +9,7 @@ use super::likelihood::Likelihood;
 use super::random::{Draw, Key};
 use crate::error::{Result, within};
 use crate::grid::Grid;
-use crate::model::{Mixture, Moves};
+use crate::model::{Mixture, Moves, sigmoid};
 
 /// All non-empty subsets of 16 classes. Where there are more, a random sample of this size stands for them.
 const MAX_SUBSETS: usize = 65_535;
@@ -148,7 +148,7 @@ impl Advice {
         let classes = evidence.len();
         self.evidence[..classes].copy_from_slice(evidence);
         for (chance, &evidence) in self.scratch.iter_mut().zip(evidence) {
-            *chance = 1.0 / (1.0 + (-4.0 * evidence).min(30.0).exp());
+            *chance = sigmoid((8.0 * evidence).max(-30.0));
         }
         let scale = 0.5 * classes as f32 / self.scratch.iter().sum::<f32>();
         for (chance, correction) in self.scratch.iter_mut().zip(&mut self.correction) {

@@ -53,10 +53,10 @@ pub fn clip_level(totals: &[f32]) -> f32 {
     (loud.iter().sum::<f32>() / loud.len().max(1) as f32).max(SILENCE)
 }
 
-/// The power of a typical source in a recording: the geometric mean of the frames within 15 dB of its loud ones.
+/// The power of a typical source in a recording: the geometric mean of the frames within 10 dB of its loud ones.
 /// Neither long silences nor a few loud bangs move it much.
 pub fn reference(totals: &[f32]) -> f32 {
-    let least = quantile(totals.iter().copied(), crate::knob("Q", 0.98)) * crate::knob("QR", 0.03);
+    let least = quantile(totals.iter().copied(), 0.98) * 0.1;
     let loud: Vec<f32> = totals.iter().filter(|&&total| total > least).map(|total| total.ln()).collect();
     if loud.is_empty() { QUIETEST } else { (loud.iter().sum::<f32>() / loud.len() as f32).exp().max(QUIETEST) }
 }

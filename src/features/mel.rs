@@ -35,7 +35,7 @@ impl Extractor {
         let frame = features.frame;
         let window: Vec<f32> = (0..frame).map(|i| (PI * i as f32 / frame as f32).sin().powi(2)).collect();
         let scale = 2.0 / (frame as f32 * window.iter().map(|w| w * w).sum::<f32>());
-        let bin = |position: usize| features.frequency(position as f32) * frame as f32 / features.sample_rate as f32;
+        let bin = |position: usize| features.frequency(position as f32) / features.bin_hz();
         let band = |index: usize| {
             // A side shorter than a bin could miss every bin.
             let peak = bin(index + 1);

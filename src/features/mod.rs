@@ -1,8 +1,10 @@
 //! From samples to band powers, and the levels that make those comparable between recordings.
 
+mod cutter;
 pub mod level;
 mod mel;
 
+pub(crate) use cutter::{CORE, Cutter, MARGIN, Piece};
 pub use mel::Extractor;
 use serde::{Deserialize, Serialize};
 
@@ -77,6 +79,17 @@ impl Features {
         (700.0 + self.low_hz) * ratio.powf(position / (self.bands + 1) as f32) - 700.0
     }
 
+    /// The inverse of [`frequency`](Self::frequency).
+    pub fn position(&self, hz: f32) -> f32 {
+        let mel = |hz: f32| ((700.0 + hz) / (700.0 + self.low_hz)).ln();
+        (self.bands + 1) as f32 * mel(hz) / mel(self.high_hz)
+    }
+
+    /// The spacing of the FFT's bins.
+    pub fn bin_hz(&self) -> f32 {
+        self.sample_rate as f32 / self.frame as f32
+    }
+
     /// How many of the bands a recording at `sample_rate` holds. The rest are missing data.
     pub fn bands_within(&self, sample_rate: u32) -> usize {
         if sample_rate >= self.sample_rate {
@@ -85,5 +98,13 @@ impl Features {
         (0..self.bands)
             .take_while(|&band| self.frequency(band as f32 + 1.5) <= USABLE * sample_rate as f32 / 2.0)
             .count()
+    }
+}
+
+impl std::fmt::Display for Features {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { sample_rate, bands, low_hz, high_hz, .. } = self;
+        let milliseconds = 1e3 / self.bin_hz();
+        write!(out, "{bands} bands from {low_hz:.0} to {high_hz:.0} Hz, in frames of {milliseconds:.1} ms at {sample_rate} Hz")
     }
 }

@@ -1,6 +1,7 @@
 //! What `train` learns, and the file that holds it.
 
 mod container;
+mod guide;
 mod mixture;
 mod settings;
 
@@ -8,9 +9,10 @@ use std::collections::HashSet;
 use std::path::Path;
 
 pub use container::FORMAT_VERSION;
+pub use guide::{Activation, GUIDE_INPUTS, GuideSettings, Layer};
 pub use mixture::{Density, MAX_CLASSES, MAX_COMPONENTS, MAX_POWER, MAX_SPREAD, MIN_POWER, Mixture};
 use serde::{Deserialize, Serialize};
-pub use settings::{Floor, Moves, Readout, Rule};
+pub use settings::{Confidence, Floor, Moves, Readout, Rule, Smoothing, sigmoid};
 
 use crate::error::{Error, Result, same_size, within};
 use crate::features::Features;
@@ -36,6 +38,8 @@ pub struct Class {
 pub struct Settings {
     /// The frames and bands that it listens in.
     pub features: Features,
+    /// The mixtures see the sums of this many neighbouring bands. The guide sees each.
+    pub band_group: usize,
     /// What it reports.
     pub classes: Vec<Class>,
     /// Whether it has one more source, which explains other sounds and is never reported.
@@ -44,10 +48,18 @@ pub struct Settings {
     pub density: Density,
     /// The noise floor, if it has one.
     pub floor: Option<Floor>,
+    /// The guide network, if it has one.
+    pub guide: Option<GuideSettings>,
+    /// For each of its sources, a hypothesis's log-weight gains this many times the guide's log-odds.
+    pub guide_weight: f32,
+    /// And this much more.
+    pub source_bias: f32,
     /// How hypotheses move.
     pub moves: Moves,
     /// Where each frame's answer comes from.
     pub readout: Readout,
+    /// How sure an event is said to be.
+    pub confidence: Confidence,
     /// The number of particles, unless the user gives another.
     pub particles: usize,
 }
@@ -59,6 +71,8 @@ pub struct Model {
     pub settings: Settings,
     /// A mixture for each class, and then one for the unknown source if there is one.
     pub mixtures: Vec<Mixture>,
+    /// The weights of each layer of the guide.
+    pub guide: Vec<Grid>,
 }
 
 impl Model {
@@ -81,7 +95,8 @@ impl Model {
             })
         };
         let mixtures = (0..settings.sources()).map(mixture).collect::<Result<_>>()?;
-        let model = Self { settings, mixtures };
+        let guide = (0..).map_while(|layer: usize| tensors.grid(&format!("guide.{layer}")).ok()).collect();
+        let model = Self { settings, mixtures, guide };
         model.check()?;
         Ok(model)
     }
@@ -90,7 +105,7 @@ impl Model {
     pub fn to_bytes(&self) -> Vec<u8> {
         let weights: Vec<Grid> =
             self.mixtures.iter().map(|mixture| Grid::from_cells(1, mixture.weights.clone())).collect();
-        let mut tensors = Vec::new();
+        let mut tensors: Vec<_> = self.guide.iter().enumerate().map(|(layer, weights)| (format!("guide.{layer}"), weights)).collect();
         for (source, (mixture, weights)) in self.mixtures.iter().zip(&weights).enumerate() {
             let Mixture { means, variances, transitions, .. } = mixture;
             let parts =
@@ -114,6 +129,13 @@ impl Model {
         settings.readout.check()?;
         settings.floor.as_ref().map_or(Ok(()), Floor::check)?;
         within("the number of classes", settings.classes.len(), 1, MAX_CLASSES - 1)?;
+        settings.confidence.0.iter().try_for_each(|&weight| within("a weight of the confidence", weight, -1e3, 1e3))?;
+        within("the bands in a group", settings.band_group, 1, settings.features.bands)?;
+        within("the guide's weight", settings.guide_weight, 0.0, 100.0)?;
+        within("the sources' bias", settings.source_bias, -100.0, 100.0)?;
+        if let Some(guide) = &settings.guide {
+            guide.check(settings.features.bands, settings.sources(), &self.guide)?;
+        }
         let mut names = HashSet::new();
         for class in &settings.classes {
             class.rule.check()?;
@@ -123,7 +145,7 @@ impl Model {
         }
         same_size("mixtures", self.mixtures.len(), settings.sources())?;
         for mixture in &self.mixtures {
-            same_size("bands in every mixture", mixture.means.width(), settings.features.bands)?;
+            same_size("bands in every mixture", mixture.means.width(), settings.mixture_bands())?;
             mixture.check(settings.density)?;
         }
         Ok(())
@@ -134,5 +156,22 @@ impl Settings {
     /// The number of classes, the unknown source included.
     pub fn sources(&self) -> usize {
         self.classes.len() + usize::from(self.unknown)
+    }
+
+    /// The number of bands that the mixtures have.
+    pub fn mixture_bands(&self) -> usize {
+        self.features.bands.div_ceil(self.band_group)
+    }
+
+    /// Sums band powers into the mixtures' bands. Where the top bands are missing, so is a group that they split.
+    pub fn mixture_power(&self, power: &Grid) -> Grid {
+        let groups = if power.width() == self.features.bands { self.mixture_bands() } else { power.width() / self.band_group };
+        let group = |frame: usize, group: usize| power[frame].iter().skip(group * self.band_group).take(self.band_group).sum();
+        Grid::from_fn(power.len(), groups.max(1), group)
+    }
+
+    /// The power that is added to each of the mixtures' bands, in training and in detection.
+    pub fn veil(&self) -> f32 {
+        self.floor.map_or(0.0, |floor| floor.veil / self.mixture_bands() as f32)
     }
 }

@@ -107,22 +107,59 @@ impl Rule {
 
 /// Where the answer for a frame comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case", deny_unknown_fields)]
+#[serde(rename_all = "snake_case")]
 pub enum Readout {
     /// The most probable number of sources, and then the most frequent classes among hypotheses of that number.
     Count,
-    /// Each class's probability, revised by a backward pass in which classes start and stop at these rates.
-    Smoothed {
-        /// The chance that a class starts in a frame.
-        birth: f32,
-        /// The chance that it stops.
-        death: f32,
-    },
+    /// Each class's smoothed probability.
+    Smoothed(Smoothing),
+}
+
+/// How the filter's probabilities are revised before a class's rule sees them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Smoothing {
+    /// The chance that a class starts in a frame, for the backward pass.
+    pub birth: f32,
+    /// The chance that it stops.
+    pub death: f32,
+    /// The share of the result that is the guide's own probability.
+    pub guide_share: f32,
+    /// The probabilities add up to an expected number of sources. That many of the likeliest classes gain up to half
+    /// of this, and the rest lose as much. So two classes in doubt over one sound give one event, not none or two.
+    pub counting: f32,
 }
 
 impl Readout {
     pub(super) fn check(&self) -> Result<()> {
-        let Self::Smoothed { birth, death } = *self else { return Ok(()) };
-        [birth, death].into_iter().try_for_each(|rate| within("a smoothing rate", rate, 1e-9, 0.5))
+        let Self::Smoothed(Smoothing { birth, death, guide_share, counting }) = *self else { return Ok(()) };
+        [birth, death].into_iter().try_for_each(|rate| within("a smoothing rate", rate, 1e-9, 0.5))?;
+        [guide_share, counting].into_iter().try_for_each(|share| within("a share in the smoothing", share, 0.0, 1.0))
     }
+}
+
+/// An event's confidence is the logistic function of its [`terms`](Self::terms), with these weights.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Confidence(pub [f32; 3]);
+
+impl Confidence {
+    /// The event's mean probability, as it is.
+    pub const PLAIN: Self = Self([1.0, 0.0, 0.0]);
+
+    /// The log-odds of an event's mean probability, the logarithm of its length, and 1. Lengths count up to 10 s,
+    /// since calibration sees few that are longer.
+    pub fn terms(probability: f32, seconds: f64) -> [f32; 3] {
+        let probability = probability.clamp(0.001, 0.999);
+        [(probability / (1.0 - probability)).ln(), seconds.clamp(0.01, 10.0).ln() as f32, 1.0]
+    }
+
+    /// The confidence of an event with these terms.
+    pub fn of(&self, terms: [f32; 3]) -> f32 {
+        sigmoid(self.0.iter().zip(terms).map(|(weight, term)| weight * term).sum())
+    }
+}
+
+/// The probability that log-odds stand for.
+pub fn sigmoid(log_odds: f32) -> f32 {
+    1.0 / (1.0 + (-log_odds).exp())
 }

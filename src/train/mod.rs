@@ -1,121 +1,159 @@
-//! Learning a model from clips.
+//! Learning a model from clips, or from labelled recordings.
+//!
+//! About a quarter of the recordings are set aside. Mixtures and a guide learn from the rest, and the settings are
+//! calibrated on those set aside. The mixtures are then fitted again, and the guide trained on, with everything.
 
+mod calibrate;
+mod confidence;
+mod corpus;
 mod em;
+mod listing;
 mod mixtures;
+mod pace;
+mod presets;
+mod report;
+mod scenes;
+mod strangers;
+mod survey;
+mod trial;
 
-use std::path::Path;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use rand::SeedableRng;
+use calibrate::Calibration;
+use corpus::Take;
+pub use listing::{Counts, Listing, Unlabelled};
+use pace::Scale;
+pub use presets::Preset;
+use rand::prelude::*;
 use rand::rngs::Xoshiro256PlusPlus;
-use rayon::prelude::*;
+pub use report::ClassReport;
+use scenes::Pool;
+pub use survey::Overrides;
 
-use crate::audio;
-use crate::error::{Error, Result};
-use crate::features::{Extractor, Features, level};
-use crate::grid::Grid;
+use crate::error::{Result, within};
+use crate::features::{Extractor, Features};
+use crate::guide::learn::Learner;
 use crate::knob;
-use crate::model::{Class, Density, Floor, Model, Moves, Readout, Rule, Settings};
+use crate::model::{Model, Settings};
 
-/// A family of settings.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Preset {
-    /// The most accurate
-    #[default]
-    Default,
-    /// Potamitis's method, exactly as published
-    Paper,
-}
+/// Synthetic examples of the unknown source.
+const STRANGERS: usize = 256;
+
+/// Frames of noise that mixtures draw their background from.
+const HISS: usize = 4096;
+
+/// The share of the guide's batches that come before calibration.
+const CALIBRATED_AT: f32 = 0.45;
 
 /// How to train.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// The family of settings.
     pub preset: Preset,
+    /// Leaves out the guide network, which takes nearly all of the time and gives much of the accuracy.
+    pub no_guide: bool,
+    /// Batches that the guide learns from. By default this follows the amount of material.
+    pub steps: Option<usize>,
+    /// Feature settings that are not to follow the data.
+    pub overrides: Overrides,
+    /// Also calibrates with the likelihood's weight at zero, to show what the likelihood adds.
+    pub ablate: bool,
     /// Decides every random choice.
     pub seed: u64,
 }
 
-/// Trains on a folder that holds a sub-folder of clips for each class.
-pub fn train(folder: &Path, options: &Options) -> Result<Model> {
-    let mut folders = audio::class_folders(folder)?;
-    folders.retain(|name, _| !audio::is_background(name));
-    let settings = settings(options.preset, folders.keys().cloned().collect());
-    let extractor = Extractor::new(settings.features)?;
-    let components = if options.preset == Preset::Paper { 16 } else { knob("K", 32.0) as usize };
-    let veil = settings.floor.map_or(0.0, |floor| floor.veil / settings.features.bands as f32);
-    let classes: Vec<_> = folders.iter().collect();
-    let mixtures = classes.par_iter().enumerate().map(|(class, (name, clips))| {
-        let mut runs: Vec<Grid> = Vec::new();
-        for clip in clips.iter() {
-            let rate = settings.features.sample_rate;
-            let power = extractor.power(&audio::load(clip, rate)?, rate)?;
-            let totals = level::totals(&power);
-            let level = level::clip_level(&totals);
-            runs.extend(
-                level::runs(level::sounding(&totals), knob("TGAP", 0.0) as usize)
-                    .into_iter()
-                    .map(|run| power.slice(run).map(|x| x / level)),
-            );
-        }
-        if runs.is_empty() {
-            return Err(Error::content(&folder.join(name), "its clips are all silent or shorter than a frame"));
-        }
-        let mut rng = Xoshiro256PlusPlus::seed_from_u64(options.seed.wrapping_add(class as u64));
-        Ok(mixtures::fit(&runs, settings.density, components, veil, &mut rng))
-    });
-    Ok(Model { mixtures: mixtures.collect::<Result<_>>()?, settings })
+/// How far training has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Progress {
+    /// What it is doing.
+    pub stage: &'static str,
+    /// The steps of that which are done.
+    pub done: usize,
+    /// And how many there are.
+    pub total: usize,
 }
 
-fn settings(preset: Preset, names: Vec<String>) -> Settings {
-    let count = names.len();
-    let classes = |rule: Rule| names.into_iter().map(|name| Class { name, rule }).collect();
-    match preset {
-        Preset::Paper => Settings {
-            features: Features::PAPER,
-            classes: classes(Rule::PLAIN),
-            unknown: false,
-            density: Density::Linear,
-            floor: None,
-            moves: Moves::paper(count),
-            readout: Readout::Count,
-            particles: 1000,
-        },
-        Preset::Default => Settings {
-            features: Features {
-                sample_rate: 16_000,
-                frame: 1024,
-                hop: 512,
-                bands: knob("B", 32.0) as usize,
-                low_hz: 40.0,
-                high_hz: 7600.0,
-            },
-            classes: classes(Rule {
-                blur: knob("BLUR", 8.0) as usize,
-                threshold: knob("TH", 0.5),
-                gap: knob("GAP", 16.0) as usize,
-                shortest: knob("SHORT", 8.0) as usize,
-            }),
-            unknown: false,
-            density: Density::Log,
-            floor: Some(Floor {
-                quantile: knob("FQ", 0.05),
-                spread: knob("FS", 0.3),
-                veil: knob("VEIL", 1e-3),
-                ceiling: knob("CEIL", 0.03),
-            }),
-            moves: Moves {
-                max_sources: count.min(knob("SLOTS", 4.0) as usize),
-                birth: knob("BIRTH", 0.05),
-                death: knob("DEATH", 0.05),
-                inject: false,
-                lowest_gain: knob("GLO", -3.0) as i8,
-                highest_gain: knob("GHI", 2.0) as i8,
-                gain_step: knob("GS", 0.0625),
-                temper: knob("BETA", 0.15),
-                polled: Some(256),
-            },
-            readout: Readout::Smoothed { birth: knob("SB", 0.005), death: knob("SD", 0.025) },
-            particles: knob("N", 4096.0) as usize,
-        },
+/// What training gives.
+#[derive(Clone, Debug)]
+pub struct Trained {
+    /// The model.
+    pub model: Model,
+    /// With [`Options::ablate`], the same model calibrated without the likelihood.
+    pub ablated: Option<Model>,
+    /// How each class did on the recordings that were set aside.
+    pub report: Vec<ClassReport>,
+}
+
+/// Trains a model, on the threads of the current rayon pool.
+pub fn train(listing: &Listing, options: &Options, progress: impl Fn(Progress) + Sync) -> Result<Trained> {
+    within("the number of steps", options.steps.unwrap_or(1), 1, 10_000_000)?;
+    let features = match options.preset {
+        Preset::Paper => options.overrides.apply(Features::PAPER)?,
+        Preset::Default => survey::choose(listing, &options.overrides)?,
+    };
+    let read = AtomicUsize::new(0);
+    let takes = corpus::load(listing, &Extractor::new(features)?, || {
+        progress(Progress { stage: "reading", done: read.fetch_add(1, Ordering::Relaxed) + 1, total: listing.entries.len() });
+    })?;
+    let settings = presets::settings(options, features, &listing.classes);
+    if options.preset == Preset::Paper {
+        let mixtures = mixtures::fit_all(&settings, &takes.iter().collect::<Vec<_>>(), &[], options.seed);
+        let report = report::report(&settings, &takes, None);
+        return Ok(Trained { model: Model { settings, mixtures, guide: Vec::new() }, ablated: None, report });
     }
+    // Entering the pool once saves waking it for every batch.
+    rayon::scope(|_| learn_and_calibrate(settings, &takes, options, &progress))
+}
+
+fn learn_and_calibrate(mut settings: Settings, takes: &[Take], options: &Options, progress: &impl Fn(Progress)) -> Result<Trained> {
+    let (features, classes) = (settings.features, settings.classes.len());
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(options.seed);
+    let all: Vec<&Take> = takes.iter().collect();
+    let is_aside = corpus::set_aside(takes, classes, &mut rng);
+    let [kept, aside] = [false, true].map(|wanted| takes.iter().zip(&is_aside).filter(|pair| *pair.1 == wanted).map(|pair| pair.0).collect::<Vec<_>>());
+    let strangers = strangers::strangers(&features, STRANGERS, rng.random());
+    let strangers: Vec<Take> = strangers.iter().filter_map(|power| Take::clip(power, None, usize::MAX, 0)).collect();
+    let hiss = strangers::hiss(&features, HISS, &mut rng);
+    let paces = pace::paces(&all, classes, &features);
+    Scale::USUAL.apply(&paces, &mut settings);
+
+    let total = options.steps.unwrap_or_else(|| steps(takes));
+    let mut learner = settings.guide.as_ref().map(|guide| Learner::new(guide.layers(features.bands, classes + 1), total, rng.fork()));
+    let mut learn = |takes: &[&Take], steps: Range<usize>, settings: Settings| {
+        let pool = Pool::new(takes, &strangers, &hiss, classes);
+        if let Some(learner) = &mut learner {
+            for done in steps {
+                learner.step(|rng| pool.example(rng));
+                progress(Progress { stage: "training the guide", done, total });
+            }
+        }
+        let guide = learner.as_ref().map(Learner::weights).unwrap_or_default();
+        Model { mixtures: mixtures::fit_all(&settings, takes, &strangers, options.seed), guide, settings }
+    };
+
+    let mut ablated = options.ablate.then(|| presets::without_likelihood(&settings));
+    let (mut halfway, mut scores) = (0, None);
+    if aside.iter().any(|take| !take.spans.is_empty()) && knob("CAL", 1.0) > 0.0 {
+        halfway = (total as f32 * knob("HALF", CALIBRATED_AT)) as usize;
+        let model = learn(&kept, 0..halfway, settings.clone());
+        let trials = trial::trials(&aside, &hiss, &settings, &mut rng);
+        let calibration = Calibration::new(&model, &trials, &paces);
+        let mut done = 0;
+        let chosen = calibration.choose(&settings, || {
+            done += 1;
+            progress(Progress { stage: "calibrating", done, total: Calibration::TICKS });
+        })?;
+        (settings, scores) = (chosen.0, Some(chosen.1));
+        ablated = ablated.map(|start| calibration.choose(&start, || ()).map(|chosen| chosen.0)).transpose()?;
+    }
+    let report = report::report(&settings, takes, scores.as_ref());
+    let model = learn(&all, halfway..total, settings);
+    Ok(Trained { ablated: ablated.map(|settings| Model { settings, ..model.clone() }), model, report })
+}
+
+/// Batches for the guide: more for more examples, but fewer than in proportion.
+fn steps(takes: &[Take]) -> usize {
+    let examples = takes.iter().map(|take| take.spans.len().min(2)).sum::<usize>();
+    ((knob("SPE", 300.0) * (examples as f32).sqrt()) as usize).min(30_000)
 }

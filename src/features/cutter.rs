@@ -5,7 +5,12 @@
 
 use std::ops::Range;
 
-use crate::features::Features;
+use super::Features;
+use crate::audio::Reader;
+use crate::error::Result;
+
+/// Frames from one cut to the next: 49 s at the usual hop. Level and noise floor are judged over this long.
+pub const CORE: usize = 1536;
 
 /// Frames of overlap on each side of a core.
 pub const MARGIN: usize = 64;
@@ -61,6 +66,19 @@ impl Cutter {
     pub fn finish(&mut self) -> Piece {
         let start = self.number * self.core - self.first_frame(self.number);
         Piece { number: self.number, samples: std::mem::take(&mut self.waiting), core: start..usize::MAX }
+    }
+
+    /// Reads on to the next piece, and says whether it is the last.
+    pub fn read(&mut self, reader: &mut Reader) -> Result<(Piece, bool)> {
+        loop {
+            if let Some(piece) = self.cut() {
+                return Ok((piece, false));
+            }
+            match reader.read()? {
+                Some(samples) => self.push(samples),
+                None => return Ok((self.finish(), true)),
+            }
+        }
     }
 
     fn first_frame(&self, number: usize) -> usize {

@@ -1,0 +1,150 @@
+//! The training material, as band powers with their labels.
+
+use std::ops::Range;
+
+use rand::prelude::*;
+
+use super::listing::{Entry, Listing, Role};
+use crate::audio::Reader;
+use crate::error::{Error, Result};
+use crate::features::{CORE, Cutter, Extractor, level};
+use crate::grid::Grid;
+use rayon::prelude::*;
+
+/// From a long recording, at most this many stretches without any class are kept.
+const MAX_EMPTY_TAKES: usize = 32;
+
+/// Frames in which a class sounds.
+#[derive(Clone, Debug)]
+pub struct Span {
+    pub class: usize,
+    pub frames: Range<usize>,
+}
+
+/// A stretch of a file, at most about a minute long.
+#[derive(Clone, Debug)]
+pub struct Take {
+    /// Relative to the source's level in a clip, and to the reference level in a recording.
+    pub power: Grid,
+    /// Empty where it holds no class.
+    pub spans: Vec<Span>,
+    /// Whether it is one source cut from its surroundings, rather than all that a microphone heard.
+    pub isolated: bool,
+    /// Takes from one recording share this number.
+    pub origin: usize,
+}
+
+impl Take {
+    /// A clip of one source: a class, or something else. It is cut down to its sounding frames, if it has any.
+    pub fn clip(power: &Grid, class: Option<usize>, pause: usize, origin: usize) -> Option<Self> {
+        let totals = level::totals(power);
+        let runs = level::runs(level::sounding(&totals), pause);
+        let (start, end, level) = (runs.first()?.start, runs.last()?.end, level::clip_level(&totals));
+        let spans = runs.iter().filter_map(|run| Some(Span { class: class?, frames: run.start - start..run.end - start }));
+        Some(Self { power: power.slice(start..end).map(|power| power / level), spans: spans.collect(), isolated: true, origin })
+    }
+
+    /// Whether a class sounds in it.
+    pub fn has(&self, class: usize) -> bool {
+        self.spans.iter().any(|span| span.class == class)
+    }
+}
+
+/// Reads every file of a listing.
+pub fn load(listing: &Listing, extractor: &Extractor, done: impl Fn() + Sync) -> Result<Vec<Take>> {
+    let files: Vec<Result<Vec<Take>>> = listing.entries.par_iter().map(|entry| takes(entry, extractor)).inspect(|_| done()).collect();
+    let takes: Vec<Take> = files.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    match (0..listing.classes.len()).find(|&class| !takes.iter().any(|take| take.has(class))) {
+        Some(class) => Err(Error::Invalid(format!("the examples of the class {:?} are all silent", listing.classes[class]))),
+        None => Ok(takes),
+    }
+}
+
+fn takes(entry: &Entry, extractor: &Extractor) -> Result<Vec<Take>> {
+    let features = extractor.features();
+    let mut reader = Reader::open(&entry.path, None)?;
+    let mut cutter = Cutter::new(*features, reader.sample_rate(), CORE);
+    let (mut takes, mut empty, mut start, mut empty_seen) = (Vec::new(), Vec::new(), 0, 0usize);
+    let mut rng = rand::rngs::Xoshiro256PlusPlus::seed_from_u64(0);
+    loop {
+        let (mut piece, last) = cutter.read(&mut reader)?;
+        // A clip shorter than a frame still gives one, with the sound in its middle.
+        let short = (features.frame * reader.sample_rate() as usize).div_ceil(features.sample_rate as usize).saturating_sub(piece.samples.len());
+        piece.samples.splice(..0, vec![0.0; short / 2]);
+        piece.samples.extend(vec![0.0; short.div_ceil(2)]);
+        let power = extractor.power(&piece.samples, reader.sample_rate())?;
+        let power = power.slice(piece.core.start..piece.core.end.min(power.len()));
+        let frames = start..start + power.len();
+        start = frames.end;
+        let take = match &entry.role {
+            Role::Clip(class) => Take::clip(&power, *class, features.frames_in(level::PAUSE), entry.origin),
+            Role::Recording(events) => {
+                let span = |&(class, onset, offset): &(usize, f64, f64)| {
+                    let (from, to) = (features.frame_at(onset), features.frame_at(offset));
+                    let (from, to) = (from.max(frames.start), to.max(from + 1).min(frames.end));
+                    (from < to).then(|| Span { class, frames: from - frames.start..to - frames.start })
+                };
+                let reference = level::reference(&level::totals(&power));
+                let spans = events.iter().filter_map(span).collect();
+                Some(Take { power: power.map(|power| power / reference), spans, isolated: false, origin: entry.origin })
+            }
+        };
+        match take {
+            Some(take) if !take.spans.is_empty() => takes.push(take),
+            Some(take) => {
+                // Reservoir sampling: each stretch so far has the same chance of being among those kept.
+                empty_seen += 1;
+                empty.push(take);
+                if empty.len() > MAX_EMPTY_TAKES {
+                    empty.swap_remove(rng.random_range(..empty_seen).min(MAX_EMPTY_TAKES));
+                }
+            }
+            None => {}
+        }
+        if last {
+            break;
+        }
+    }
+    if let Role::Recording(events) = &entry.role
+        && let Some((_, onset, _)) = events.iter().find(|event| event.1 > reader.position())
+    {
+        return Err(Error::content(&entry.path, format!("a label starts at {onset} s, but the recording lasts {:.3} s", reader.position())));
+    }
+    takes.extend(empty);
+    Ok(takes)
+}
+
+/// Which takes to set aside: whole recordings, about a quarter of each class's. No class is left with fewer than two
+/// recordings, or with under 60% of its own.
+pub fn set_aside(takes: &[Take], classes: usize, rng: &mut impl Rng) -> Vec<bool> {
+    let origins = takes.iter().map(|take| take.origin + 1).max().unwrap_or(0);
+    let mut classes_of: Vec<Vec<usize>> = vec![Vec::new(); origins];
+    for take in takes {
+        classes_of[take.origin].extend(take.spans.iter().map(|span| span.class));
+    }
+    // Recordings without any class count as one class more.
+    let mut origins_of: Vec<Vec<usize>> = vec![Vec::new(); classes + 1];
+    for (origin, held) in classes_of.iter_mut().enumerate() {
+        held.sort_unstable();
+        held.dedup();
+        if held.is_empty() {
+            held.push(classes);
+        }
+        held.iter().for_each(|&class| origins_of[class].push(origin));
+    }
+    let (mut aside, mut taken) = (vec![false; origins], vec![0; classes + 1]);
+    let mut rarest_first: Vec<usize> = (0..=classes).collect();
+    rarest_first.sort_by_key(|&class| origins_of[class].len());
+    for class in rarest_first {
+        let mut candidates = origins_of[class].clone();
+        candidates.shuffle(rng);
+        for origin in candidates {
+            let spare = |&class: &usize| taken[class] < (origins_of[class].len() * 2 / 5).min(origins_of[class].len().saturating_sub(2));
+            if !aside[origin] && taken[class] < (origins_of[class].len() + 2) / 4 && classes_of[origin].iter().all(spare) {
+                aside[origin] = true;
+                classes_of[origin].iter().for_each(|&class| taken[class] += 1);
+            }
+        }
+    }
+    takes.iter().map(|take| aside[take.origin]).collect()
+}

@@ -1,0 +1,151 @@
+//! Which files there are to learn from, and what each holds.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use crate::audio;
+use crate::error::{Error, Result, within};
+use crate::events::{Names, read_table};
+use crate::model::MAX_CLASSES;
+
+/// What a recording that the labels do not name is taken for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Unlabelled {
+    /// Not yet reviewed, so it is left out
+    #[default]
+    Skip,
+    /// Reviewed, and found to hold none of the classes
+    Empty,
+}
+
+/// What a file holds.
+#[derive(Clone, Debug)]
+pub enum Role {
+    /// One class, or something that is no class.
+    Clip(Option<usize>),
+    /// The class, onset and offset of every event of any class in it.
+    Recording(Vec<(usize, f64, f64)>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub path: PathBuf,
+    pub role: Role,
+    /// Files cut from one recording share this number.
+    pub origin: usize,
+}
+
+/// The files to learn from.
+#[derive(Clone, Debug)]
+pub struct Listing {
+    pub(super) classes: Vec<String>,
+    pub(super) entries: Vec<Entry>,
+    skipped: usize,
+}
+
+/// How many files there are of each kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Counts {
+    /// The classes.
+    pub classes: usize,
+    /// Files that hold a class.
+    pub labelled: usize,
+    /// Files that hold none.
+    pub empty: usize,
+    /// Files left out because the labels do not name them.
+    pub skipped: usize,
+}
+
+impl Listing {
+    /// A folder with a sub-folder of clips for each class. Those named `background` or `noise` hold other sounds.
+    pub fn from_folders(folder: &Path) -> Result<Self> {
+        let (mut classes, mut files) = (Vec::new(), Vec::new());
+        for (name, clips) in audio::class_folders(folder)? {
+            let class = (!audio::is_background(&name)).then_some(classes.len());
+            files.extend(clips.into_iter().map(|clip| (clip, Role::Clip(class))));
+            classes.extend(class.map(|_| name));
+        }
+        Self::new(classes, files, 0).map_err(|problem| Error::content(folder, problem))
+    }
+
+    /// A folder of recordings, and a table that gives every event of every class in those that it names.
+    /// A row with a file name and no event says that the recording holds none.
+    pub fn from_labels(folder: &Path, labels: &Path, unlabelled: Unlabelled) -> Result<Self> {
+        let (recordings, table) = (audio::find(&[folder])?, read_table(labels)?);
+        let used: BTreeSet<&String> = table.values().flatten().map(|event| &event.label).collect();
+        let classes: Vec<String> = used.into_iter().filter(|label| !audio::is_background(label)).cloned().collect();
+        let mut spellings = HashMap::new();
+        if let Some((one, other)) = classes.iter().find_map(|name| Some((spellings.insert(name.to_lowercase(), name)?, name))) {
+            return Err(Error::content(labels, format!("the labels {one:?} and {other:?} differ only in case: spell them alike")));
+        }
+        let names = Names::new(recordings.iter().map(|recording| recording.name.as_str()));
+        let mut events = vec![(unlabelled == Unlabelled::Empty).then(Vec::new); recordings.len()];
+        for (name, rows) in &table {
+            let index = names.find(name).map_err(|problem| Error::content(labels, problem))?;
+            let index = index.ok_or_else(|| Error::content(labels, format!("it names {name:?}, which is not in {}", folder.display())))?;
+            let known = rows.iter().filter_map(|event| Some((classes.binary_search(&event.label).ok()?, event.onset, event.offset)));
+            events[index].get_or_insert_default().extend(known);
+        }
+        let files: Vec<_> =
+            recordings.iter().zip(events).filter_map(|(recording, events)| Some((recording.path.clone(), Role::Recording(events?)))).collect();
+        let skipped = recordings.len() - files.len();
+        Self::new(classes, files, skipped).map_err(|problem| Error::content(labels, problem))
+    }
+
+    fn new(classes: Vec<String>, files: Vec<(PathBuf, Role)>, skipped: usize) -> Result<Self> {
+        within("the number of classes", classes.len(), 1, MAX_CLASSES - 1)?;
+        let mut origins = HashMap::new();
+        let entry = |(path, role): (PathBuf, Role)| {
+            let next = origins.len();
+            Entry { origin: *origins.entry(origin(&path)).or_insert(next), path, role }
+        };
+        Ok(Self { classes, entries: files.into_iter().map(entry).collect(), skipped })
+    }
+
+    /// How many files there are of each kind.
+    pub fn counts(&self) -> Counts {
+        let labelled = self.entries.iter().filter(|entry| !entry.role.classes().is_empty()).count();
+        Counts { classes: self.classes.len(), labelled, empty: self.entries.len() - labelled, skipped: self.skipped }
+    }
+
+    /// The files that will be read.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.entries.iter().map(|entry| entry.path.as_path())
+    }
+}
+
+impl Role {
+    /// The class of each event.
+    pub fn classes(&self) -> Vec<usize> {
+        match self {
+            Self::Clip(class) => class.iter().copied().collect(),
+            Self::Recording(events) => events.iter().map(|event| event.0).collect(),
+        }
+    }
+}
+
+/// What the files cut from one recording have in common. `NAME@anything` comes from `NAME`, in whichever folder it is.
+/// `NAME-A` and `NAME-B` come from the same recording if they share a folder.
+fn origin(path: &Path) -> PathBuf {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    match (stem.rsplit_once('@'), stem.rsplit_once('-')) {
+        (Some((name, _)), _) => name.into(),
+        (_, Some((name, part))) if matches!(part.as_bytes(), [b'A'..=b'Z']) => path.with_file_name(name),
+        _ => path.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clips_of_one_recording_share_an_origin() {
+        let same = |a: &str, b: &str| origin(Path::new(a)) == origin(Path::new(b));
+        assert!(same("dog/1-30226-A.ogg", "dog/1-30226-B.ogg"));
+        assert!(same("dog/dawn@12.5.wav", "bird/dawn@80.wav"));
+        assert!(!same("dog/1-30226-A.ogg", "dog/1-30227-A.ogg"));
+        assert!(!same("dog/bark-1.wav", "dog/bark-2.wav"));
+        assert!(!same("dog/01.wav", "bird/01.wav"));
+    }
+}

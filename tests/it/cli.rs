@@ -1,0 +1,150 @@
+use std::fs;
+use std::path::Path;
+
+use assert_cmd::Command;
+use overhear::synth::{self, SAMPLE_RATE};
+use overhear::{AtomicFile, audio};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::common::{adapter, model};
+
+fn overhear(folder: &Path, arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_overhear"));
+    command.current_dir(folder).args(arguments.split(' '));
+    command
+}
+
+/// Standard output and standard error of a command that must succeed.
+fn succeed(folder: &Path, arguments: &str) -> (String, String) {
+    let output = overhear(folder, arguments).assert().success().get_output().clone();
+    (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
+}
+
+fn json(folder: &Path, arguments: &str) -> Value {
+    serde_json::from_str(&succeed(folder, arguments).0).unwrap()
+}
+
+fn assert_refused(command: &mut Command, cause: &str) {
+    let message = String::from_utf8(command.assert().failure().get_output().stderr.clone()).unwrap();
+    assert!(message.lines().count() == 1 && message.starts_with("error: ") && message.contains(cause), "{command:?}: {message}");
+}
+
+/// A folder with `clips`, `scene.wav` and `good.model`.
+fn workplace() -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    synth::write_clips(&folder.path().join("clips"), 8).unwrap();
+    audio::save(&folder.path().join("scene.wav"), &synth::figure_3(0).0, SAMPLE_RATE).unwrap();
+    model().save(AtomicFile::create(&folder.path().join("good.model")).unwrap()).unwrap();
+    folder
+}
+
+#[test]
+fn the_demo_hears_what_it_played() {
+    let (text, _) = succeed(&std::env::temp_dir(), "demo");
+    let lanes = text.lines().filter(|line| line.contains('█')).count();
+    let f1: f64 = text.split("segment F1: ").nth(1).unwrap()[..5].parse().unwrap();
+    assert!(lanes == 4 && f1 > 0.9, "{text}");
+}
+
+#[test]
+fn mix_train_detect_and_eval_work_together() {
+    let folder = workplace();
+    let folder = folder.path();
+    succeed(folder, "mix clips -o scenes --scenes 3 --seconds 12");
+    assert!(succeed(folder, "train clips -o new.model --no-guide").0.contains("precision"));
+    let (_, notes) = succeed(folder, "detect scenes -m new.model -o found.csv");
+    assert!(notes.contains("3 recordings") && !notes.contains("software"), "{notes}");
+    assert!(fs::read_to_string(folder.join("found.csv")).unwrap().starts_with("filename,onset,offset,event_label,"));
+    let scores = json(folder, "eval scenes/truth.tsv found.csv --json");
+    assert!(scores["segments"]["f1"].as_f64().unwrap() > 0.85 && scores["segments"]["classes"]["dog"]["recall"].as_f64().unwrap() > 0.8, "{scores}");
+    let bytes = |threads: &str| succeed(folder, &format!("detect scenes -m new.model --backend cpu --threads {threads}")).0;
+    assert_eq!(bytes("1"), bytes("4"));
+}
+
+#[test]
+fn bad_input_gets_one_line_and_harms_nothing() {
+    let folder = workplace();
+    let folder = folder.path();
+    fs::create_dir_all(folder.join("bare/dog")).unwrap();
+    fs::write(folder.join("empty.wav"), "").unwrap();
+    fs::write(folder.join("text.wav"), "not a recording\n".repeat(20)).unwrap();
+    fs::write(folder.join("cut.model"), &model().to_bytes()[..9000]).unwrap();
+    fs::write(folder.join("old"), "earlier work").unwrap();
+    let before = (fs::read_dir(folder).unwrap().count(), fs::read(folder.join("scene.wav")).unwrap());
+    for (arguments, cause) in [
+        ("detect missing.wav -m good.model -o old", "missing.wav"),
+        ("detect empty.wav -m good.model -o old", "empty.wav: no audio"),
+        ("detect text.wav -m good.model -o old", "not audio"),
+        ("detect bare -m good.model -o old", "no audio files"),
+        ("detect scene.wav -m cut.model -o old", "cut short"),
+        ("detect scene.wav -m scene.wav -o old", "not an overhear model"),
+        ("detect scene.wav -m empty.wav -o old", "empty"),
+        ("detect scene.wav -m good.model -o old --particles 0", "--particles"),
+        ("detect scene.wav -m good.model -o old --min-confidence 80", "from 0 to 1"),
+        ("detect scene.wav -m good.model -o old --channel 2", "no channel 2"),
+        ("detect scene.wav -m good.model -o scene.wav", "one of the inputs"),
+        ("detect scene.wav -m good.model -o good.model", "one of the inputs"),
+        ("detect scene.wav -m good.model -o nowhere/found.tsv", "found.tsv"),
+        ("train bare -o old", "class folder holds no audio"),
+        ("train clips/dog -o old", "no class folders"),
+        ("train clips -o old --bands 9999", "bands"),
+        ("mix clips -o bare", "not empty"),
+        ("eval old old", "header"),
+        ("bench --particles 0", "particles"),
+        ("simulate --runs 0", "runs"),
+    ] {
+        assert_refused(&mut overhear(folder, arguments), cause);
+    }
+    assert_eq!(fs::read_to_string(folder.join("old")).unwrap(), "earlier work");
+    assert!((fs::read_dir(folder).unwrap().count(), fs::read(folder.join("scene.wav")).unwrap()) == before);
+}
+
+#[test]
+fn a_bad_file_among_good_ones_loses_neither_their_results_nor_earlier_ones() {
+    let folder = workplace();
+    let folder = folder.path();
+    fs::write(folder.join("empty.wav"), "").unwrap();
+    fs::write(folder.join("old.tsv"), "earlier work").unwrap();
+    for (output, written) in [("new.tsv", "new.tsv"), ("old.tsv", "old.partial-1.tsv")] {
+        overhear(folder, &format!("detect empty.wav scene.wav -m good.model -o {output}")).assert().code(1);
+        assert!(fs::read_to_string(folder.join(written)).unwrap().contains("\tbird\t"));
+    }
+    assert_eq!(fs::read_to_string(folder.join("old.tsv")).unwrap(), "earlier work");
+}
+
+#[test]
+fn without_an_adapter_a_forced_gpu_says_what_to_do_and_auto_goes_on() {
+    let folder = workplace();
+    // This build has no OpenGL, so choosing it hides every adapter.
+    let hidden = |arguments: &str| {
+        let mut command = overhear(folder.path(), arguments);
+        command.env("WGPU_BACKEND", "gl");
+        command
+    };
+    assert_refused(&mut hidden("detect scene.wav -m good.model --backend gpu"), "driver");
+    assert!(String::from_utf8_lossy(&hidden("detect scene.wav -m good.model").assert().success().get_output().stderr).contains("on cpu"));
+}
+
+#[test]
+fn devices_lists_the_adapter_that_detect_uses() {
+    let Some(adapter) = adapter() else { return };
+    let folder = workplace();
+    assert!(succeed(folder.path(), "devices").0.contains(&adapter.name));
+    let (events, notes) = succeed(folder.path(), "detect scene.wav -m good.model --backend gpu");
+    assert!(events.contains("\tbird\t") && notes.contains(&adapter.name), "{notes}");
+}
+
+#[test]
+fn bench_and_simulate_give_their_figures_and_plots() {
+    let folder = tempfile::tempdir().unwrap();
+    let results = json(folder.path(), "bench --particles 1024,2048 --streams 2 --threads 1 --backend cpu --frames 60 --json");
+    for (result, particles) in results.as_array().unwrap().iter().zip([1024, 2048]) {
+        assert_eq!([&result["particles"], &result["streams"], &result["threads"]], [particles, 2, 1]);
+        assert!(result["backend"] == "cpu" && (result["mean_sources"].as_f64().unwrap() - 2.0).abs() < 0.2);
+        assert!(result["step_per_s"].is_f64() && result["score_per_s"].is_f64());
+    }
+    let (text, _) = succeed(folder.path(), "simulate --runs 2 --plot figure.svg");
+    assert!(text.matches("Table 1").count() == 2 && text.contains("92.2") && text.contains("exact"));
+    assert!(fs::read_to_string(folder.path().join("figure.svg")).unwrap().contains("<polyline"));
+}

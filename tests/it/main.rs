@@ -1,0 +1,12 @@
+//! Tests through the public library and the command line. They share one binary, which links once.
+
+mod audio;
+mod cli;
+mod common;
+mod detect;
+mod engine;
+mod eval;
+mod filter;
+mod model;
+mod tables;
+mod train;

@@ -1,0 +1,82 @@
+use overhear::Event;
+use overhear::events::{Format, Names, Table, Writer, read_table};
+use proptest::prelude::*;
+
+use crate::common::seeded;
+
+fn read(bytes: &[u8]) -> overhear::Result<Table> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    read_table(file.path())
+}
+
+#[test]
+fn tables_read_the_same_after_a_spreadsheet() {
+    let clean = "filename\tonset\toffset\tevent_label\na.wav\t0.5\t1.25\tgrünspecht\nb.wav\t\t\t\n";
+    let expected = Table::from([("a.wav".into(), vec![Event::new(0.5, 1.25, "grünspecht")]), ("b.wav".into(), Vec::new())]);
+    let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let variants = [
+        clean.as_bytes(),
+        &utf16,
+        "\u{feff}Filename,Onset,Offset,Event Label\r\n\"a.wav\",0.5,1.25,grünspecht\r\n,,,\r\nb.wav\r\n".as_bytes(),
+        "Survey;;;\n\nevent_label;offset;onset;FILENAME;\n grünspecht ;1,25;0,5;a.wav;\n;;;b.wav;".as_bytes(),
+        "filename,onset,offset,event_label\ra.wav,\"0,5\",\"1,25\",grünspecht\rb.wav\r".as_bytes(),
+    ];
+    for variant in variants {
+        assert_eq!(read(variant).unwrap(), expected);
+    }
+}
+
+#[test]
+fn bad_rows_are_refused_with_their_line() {
+    for (row, cause) in [
+        ("a.wav,2,1,dog", "before"),
+        ("a.wav,NaN,1,dog", "\"NaN\""),
+        ("a.wav,-1,1,dog", "\"-1\""),
+        ("a.wav,0:05,1,dog", "\"0:05\""),
+        ("a.wav,0,1,", "label"),
+        (",0,1,dog", "file name"),
+        ("a.wav,0,5,1,5,dog", "more cells"),
+    ] {
+        let message = read(format!("filename,onset,offset,event_label\n{row}").as_bytes()).unwrap_err().to_string();
+        assert!(message.contains("line 2") && message.contains(cause), "{message}");
+    }
+    assert!(read(b"a.wav\t0\t1\tdog").unwrap_err().to_string().contains("header"));
+    assert!(read(b"filename,onset,offset,event_label\na,0,1,gr\xfcn").unwrap_err().to_string().contains("UTF-8"));
+}
+
+#[test]
+fn hostile_names_stay_text_and_survive_a_round_trip() {
+    for format in [Format::Tsv, Format::Csv] {
+        for name in ["=SUM(A1)", "+1", "-x", "@a", "'=b", "a\tb", "a,b", "say \"hi\"", "two\nlines", "../x"] {
+            let events = vec![Event::new(1.0, 2.0, name)];
+            let mut writer = Writer::new(Vec::new(), format).unwrap();
+            writer.write(name, &events).unwrap();
+            let bytes = writer.finish().unwrap();
+            let mut cells = csv::ReaderBuilder::new().delimiter(if format == Format::Tsv { b'\t' } else { b',' }).from_reader(&bytes[..]);
+            assert!(cells.records().next().unwrap().unwrap().iter().all(|cell| !cell.starts_with(['=', '+', '-', '@'])));
+            assert_eq!(read(&bytes).unwrap(), Table::from([(name.to_owned(), events)]));
+        }
+    }
+}
+
+#[test]
+fn names_match_by_their_ends_and_never_by_a_guess() {
+    let names = Names::new(["north/a.wav", "south/a.wav", "b.flac", "take.1.wav", "take.2.wav"]);
+    assert_eq!(names.find("cards\\South\\A.WAV").unwrap(), Some(1));
+    assert_eq!(names.find("audio/b.wav").unwrap(), Some(2));
+    assert_eq!(names.find("take.2").unwrap(), Some(4));
+    assert_eq!(names.find("east/a.wav").unwrap(), None);
+    assert!(names.find("a.wav").is_err());
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn any_rows_give_valid_events_or_an_error(rows in "([a0-9.,e\" -]{0,4}[\t\t\t\n]){0,12}") {
+        if let Ok(table) = read(format!("filename\tonset\toffset\tevent_label\n{rows}").as_bytes()) {
+            prop_assert!(table.values().flatten().all(|event| 0.0 <= event.onset && event.onset <= event.offset));
+        }
+    }
+}
