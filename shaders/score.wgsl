@@ -9,7 +9,15 @@ fn score(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) l
     let tile = group.x;
     var hypothesis: Hypothesis;
     for (var slot = 0u; slot < SLOTS; slot++) {
-        hypothesis[slot] = planes[(tile * SLOTS + slot) * TILE + lane];
+        if NARROW == 0u {
+            hypothesis[slot] = planes[(tile * SLOTS + slot) * TILE + lane];
+        } else {
+            let pair = planes[(tile * ((SLOTS + 1u) / 2u) + slot / 2u) * TILE + lane];
+            let source = (pair >> (16u * (slot % 2u))) & 0xffffu;
+            let row = source >> GAIN_BITS;
+            let word = ((row / COMPONENTS) << 16u) | ((row % COMPONENTS) << 8u) | (source - (row << GAIN_BITS));
+            hypothesis[slot] = select(word, EMPTY, source == 0xffffu);
+        }
     }
     scores[tile * TILE + lane] = log_likelihood(hypothesis, frame_of_tile[tile]);
 }

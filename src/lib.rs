@@ -4,14 +4,16 @@
 //! [`Backend`](engine::Backend), and gives [`Event`]s.
 //!
 //! ```
-//! use overhear::{Detector, detect, synth, train};
+//! use overhear::train::{Listing, Options, train};
+//! use overhear::{Detector, synth};
 //!
 //! let clips = tempfile::tempdir()?;
-//! synth::write_clips(clips.path(), 8)?;
-//! let model = train::train(clips.path(), &train::Options::default())?;
+//! synth::write_clips(clips.path(), 12)?;
+//! let options = Options { no_guide: true, ..Options::default() };
+//! let model = train(&Listing::from_folders(clips.path())?, &options, |_progress| ())?.model;
 //!
 //! let (samples, _truth) = synth::figure_3(0);
-//! let detector = Detector::new(model, &detect::Options::default())?;
+//! let detector = Detector::new(model, &Default::default())?;
 //! let events = detector.detect(&samples, synth::SAMPLE_RATE)?.events;
 //! let labels: Vec<&str> = events.iter().map(|event| event.label.as_str()).collect();
 //! assert_eq!(labels, ["dog", "bird", "dog"]);
@@ -50,15 +52,14 @@ pub use model::Model;
 pub use output::AtomicFile;
 
 pub(crate) fn knob(name: &str, default: f32) -> f32 {
-    static K: std::sync::LazyLock<Vec<(String, f32)>> = std::sync::LazyLock::new(|| std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().unwrap()))).collect()); K.iter().find(|k| k.0 == name).map_or(default, |k| k.1)
+    static K: std::sync::LazyLock<Vec<(String, f32)>> = std::sync::LazyLock::new(|| {
+        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().unwrap()))).collect()
+    });
+    K.iter().find(|k| k.0 == name).map_or(default, |k| k.1)
 }
 
 #[cfg(test)]
-mod testing {
-    use proptest::test_runner::{Config, RngSeed};
-
-    /// Property tests that try the same cases on every run.
-    pub fn seeded(cases: u32) -> Config {
-        Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-    }
-}
+extern crate self as overhear;
+#[cfg(test)]
+#[path = "../tests/it/support.rs"]
+mod testing;

@@ -31,6 +31,17 @@ pub fn load(path: &Path, sample_rate: u32) -> Result<Vec<f32>> {
     Ok(all)
 }
 
+/// Roughly how many seconds some recordings hold, from their sizes and a few of their headers.
+pub fn estimate_seconds(recordings: &[Recording]) -> f64 {
+    let bytes = |recording: &Recording| recording.path.metadata().map_or(0.0, |metadata| metadata.len() as f64);
+    let known =
+        |recording: &Recording| Some((Reader::open(&recording.path, None).ok()?.expected_seconds()?, bytes(recording)));
+    let sample = recordings.iter().step_by(recordings.len().div_ceil(8).max(1)).filter_map(known);
+    // The start of the sum is one second of 16-bit audio at 16 kHz, which stands if no header tells.
+    let (seconds, size) = sample.fold((1.0, 32_000.0), |sum, next| (sum.0 + next.0, sum.1 + next.1));
+    recordings.iter().map(bytes).sum::<f64>() * seconds / size
+}
+
 /// Writes mono samples as a 16-bit WAV file.
 pub fn save(path: &Path, samples: &[f32], sample_rate: u32) -> Result<()> {
     let mut file = AtomicFile::create(path)?;

@@ -28,6 +28,7 @@ pub struct Reader {
     channel: Option<usize>,
     planes: Vec<Vec<f32>>,
     delivered: u64,
+    expected: Option<f64>,
 }
 
 impl Reader {
@@ -39,6 +40,7 @@ impl Reader {
         let mut start = Vec::new();
         file.by_ref().take(4096).read_to_end(&mut start).and_then(|_| file.rewind()).map_err(Error::io(path))?;
         let mut kind = "this is not audio in a format that can be read (WAV, AIFF, FLAC, MP3 or Ogg Vorbis)".to_owned();
+        let mut expected = None;
         let source: Box<dyn MediaSource> = if start.is_empty() {
             return Err(refuse("no audio: the file is empty"));
         } else if start.starts_with(b"RIFX") {
@@ -46,6 +48,7 @@ impl Reader {
         } else if wav::is_wav(&start) {
             let wav = wav::adapt(file).map_err(Error::io(path))?;
             kind = format!("this WAV file (format tag {:#06x}) cannot be read", wav.tag);
+            expected = Some(wav.seconds);
             Box::new(ReadOnlySource::new(wav.stream))
         } else {
             if start.iter().all(|&byte| byte == 0) {
@@ -74,6 +77,7 @@ impl Reader {
                 RATES.end()
             )));
         }
+        let expected = expected.or(track.num_frames.map(|frames| frames as f64 / f64::from(sample_rate)));
         let decoder = symphonia::default::get_codecs()
             .make_audio_decoder(parameters, &AudioDecoderOptions::default())
             .map_err(unreadable)?;
@@ -86,12 +90,18 @@ impl Reader {
             channel,
             planes: Vec::new(),
             delivered: 0,
+            expected,
         })
     }
 
     /// Samples per second.
     pub fn sample_rate(&self) -> u32 {
         self.sample_rate
+    }
+
+    /// The length in seconds that the header suggests, if it does.
+    pub fn expected_seconds(&self) -> Option<f64> {
+        self.expected
     }
 
     /// The seconds of audio read so far.

@@ -17,6 +17,8 @@ pub struct Wav {
     pub stream: io::Chain<Cursor<Vec<u8>>, io::Take<File>>,
     /// The format tag, which names the codec.
     pub tag: u16,
+    /// Its length, by the header's bytes per second.
+    pub seconds: f64,
 }
 
 /// Whether these first bytes of a file announce a little-endian WAV file.
@@ -63,12 +65,13 @@ pub fn adapt(mut file: File) -> io::Result<Wav> {
         return Err(invalid("its WAV header gives no channels, sample rate or sample size"));
     }
     let (start, length) = data.unwrap_or((end, 0));
+    let seconds = length as f64 / (f64::from(field(8)) + 65_536.0 * f64::from(field(10))).max(1000.0);
     let unknown = &u32::MAX.to_le_bytes()[..];
     let format_length = (format.len() as u32).to_le_bytes();
     format.resize(format.len().next_multiple_of(2), 0);
     let header = [b"RIFF", unknown, b"WAVEfmt ", &format_length, &format, b"data", unknown].concat();
     file.seek(SeekFrom::Start(start))?;
-    Ok(Wav { stream: Cursor::new(header).chain(file.take(length - length % block)), tag })
+    Ok(Wav { stream: Cursor::new(header).chain(file.take(length - length % block)), tag, seconds })
 }
 
 /// The declared length if the file ends there or goes on with metadata. Otherwise all the rest is audio.

@@ -6,9 +6,9 @@ use rand::rngs::Xoshiro256PlusPlus;
 use crate::engine::{Key, Likelihood, Query, Source};
 use crate::error::{Result, within};
 use crate::features::MAX_BANDS;
-use crate::filter::Stream;
+use crate::filter::{Design, Posterior, Stream};
 use crate::grid::Grid;
-use crate::model::{MAX_CLASSES, Mixture, Moves};
+use crate::model::{Density, MAX_CLASSES, Mixture, Moves};
 
 const COMPONENTS: usize = 32;
 
@@ -35,8 +35,7 @@ impl Work {
 
     /// The same classes for the same sizes.
     pub fn new(classes: usize, bands: usize) -> Result<Self> {
-        within("the number of classes", classes, 2, MAX_CLASSES)?;
-        within("the number of bands", bands, 1, MAX_BANDS)?;
+        Self::check(classes, bands)?;
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
         let mixture = |_| {
             let means = Grid::from_fn(COMPONENTS, bands, |_, _| rng.random_range(-1.75f32..1.75).exp());
@@ -44,6 +43,24 @@ impl Work {
             Mixture::new(vec![1.0 / COMPONENTS as f32; COMPONENTS], means, variances, 0.5)
         };
         Ok(Self { mixtures: (0..classes).map(mixture).collect() })
+    }
+
+    pub(super) fn check(classes: usize, bands: usize) -> Result<()> {
+        within("the number of classes", classes, 2, MAX_CLASSES)?;
+        within("the number of bands", bands, 1, MAX_BANDS)
+    }
+
+    /// The mean probability that a filter gave to the sounding classes.
+    pub fn recall(&self, posterior: &Posterior) -> f64 {
+        let frames = posterior.presence.rows().enumerate();
+        let sum: f32 = frames.flat_map(|(frame, row)| self.sounding(frame).map(|class| row[class])).sum();
+        f64::from(sum) / (2 * posterior.presence.len()) as f64
+    }
+
+    /// The filter for these classes, with smoothing.
+    pub fn design(&self, particles: usize) -> Design<'_> {
+        let smoothing = Some([Self::MOVES.birth / self.mixtures.len() as f32, Self::MOVES.death / 2.0]);
+        Design { density: Density::Log, mixtures: &self.mixtures, moves: Self::MOVES, smoothing, particles }
     }
 
     /// The two classes that sound in a frame. One changes every 50 frames, and the other every 70.

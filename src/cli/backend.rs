@@ -2,18 +2,23 @@
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
+use overhear::bench::fastest;
+use overhear::detect::{Options, job};
 use overhear::engine::{Adapter, Backend, SimdLevel, adapters};
+use overhear::{Detector, Error, Model};
 
-use super::show::{print, table};
+use super::show::{note, print, table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Choice {
-    /// A hardware GPU if there is one, and otherwise the CPU
+    /// The fastest for the job, and never a software adapter
     Auto,
     /// Vector instructions on all cores
     Cpu,
     /// A shader scores the hypotheses, and the CPU proposes and resamples them
     Gpu,
+    /// Shaders run the whole filter
+    GpuResident,
     /// Plain f64 code, to check the others against
     Reference,
 }
@@ -26,16 +31,42 @@ pub struct Device {
 }
 
 impl Device {
-    pub fn backend(&self, choice: Choice) -> Result<Backend> {
+    /// The backends that a choice stands for: one, unless it is `auto` and there is a hardware GPU.
+    pub fn all(&self, choice: Choice) -> Result<Vec<Backend>> {
         Ok(match choice {
-            Choice::Auto => Adapter::numbered(self.adapter)
-                .ok()
-                .filter(|adapter| !adapter.software)
-                .map_or_else(Backend::cpu, Backend::Gpu),
-            Choice::Cpu => Backend::cpu(),
-            Choice::Gpu => Backend::Gpu(Adapter::numbered(self.adapter)?),
-            Choice::Reference => Backend::Reference,
+            Choice::Auto => {
+                let hardware = Adapter::numbered(self.adapter).into_iter().filter(|adapter| !adapter.software);
+                [Backend::cpu()]
+                    .into_iter()
+                    .chain(hardware.flat_map(|gpu| [Backend::Gpu(gpu.clone()), Backend::GpuResident(gpu)]))
+                    .collect()
+            }
+            Choice::Cpu => vec![Backend::cpu()],
+            Choice::Gpu => vec![Backend::Gpu(Adapter::numbered(self.adapter)?)],
+            Choice::GpuResident => vec![Backend::GpuResident(Adapter::numbered(self.adapter)?)],
+            Choice::Reference => vec![Backend::Reference],
         })
+    }
+
+    /// Readies a model for `seconds` of audio in some recordings. Only `auto` may turn from a GPU to the CPU.
+    pub fn detector(
+        &self,
+        choice: Choice,
+        model: Model,
+        options: Options,
+        (recordings, seconds): (usize, f64),
+    ) -> Result<Detector> {
+        if choice != Choice::Auto {
+            return Ok(Detector::new(model, &Options { backend: self.all(choice)?.remove(0), ..options })?);
+        }
+        let backend = fastest(job(&model, &options, recordings, seconds), || Adapter::numbered(self.adapter).ok());
+        match Detector::new(model.clone(), &Options { backend, fall_back: true, ..options }) {
+            Err(Error::Gpu(cause)) => {
+                note(format_args!("going on with the CPU, since {cause}"));
+                Ok(Detector::new(model, &Options { backend: Backend::cpu(), ..options })?)
+            }
+            other => Ok(other?),
+        }
     }
 }
 

@@ -1,26 +1,55 @@
 //! The `bench` command.
 
-use anyhow::Result;
-use overhear::bench::{Size, measure};
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use indicatif::ProgressBar;
+use overhear::AtomicFile;
+use overhear::bench::{Measurement, Size, crossover, measure};
+use overhear::engine::Backend;
+use overhear::plot::{self, Panel};
 use serde_json::json;
 
-use super::backend::{Choice, Device};
-use super::show::{self, print, table};
+use super::backend::{Choice, Device, processor};
+use super::show::{self, note, print, table};
+
+/// Unless told otherwise, a run has enough frames for about this many particle-steps on each thread.
+const STEPS_PER_THREAD: usize = 1 << 23;
 
 #[derive(clap::Args)]
+#[command(
+    after_help = "Every combination of the lists is timed. Example:\n  overhear bench --particles 4096,65536 --streams 1,128 --backend cpu,gpu-resident --plot bench.svg"
+)]
 pub struct Arguments {
     /// Hypotheses in each stream
-    #[arg(long, value_name = "N,..", value_delimiter = ',', default_value = "4096,65536")]
+    #[arg(
+        long,
+        value_name = "N,..",
+        value_delimiter = ',',
+        default_value = "256,1024,4096,16384,65536,262144,1048576"
+    )]
     particles: Vec<usize>,
-    /// Independent filters
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    streams: usize,
-    /// Frames in each stream
-    #[arg(long, value_name = "N", default_value_t = 200)]
-    frames: usize,
-    /// The backends to time
-    #[arg(long, value_name = "B,..", value_enum, value_delimiter = ',', default_value = "cpu")]
+    /// Independent filters [default: one for each thread]
+    #[arg(long, value_name = "N,..", value_delimiter = ',')]
+    streams: Vec<usize>,
+    /// Classes, of 32 components each
+    #[arg(long, value_name = "N,..", value_delimiter = ',', default_value = "10")]
+    classes: Vec<usize>,
+    /// Bands
+    #[arg(long, value_name = "N,..", value_delimiter = ',', default_value = "32")]
+    bands: Vec<usize>,
+    /// Frames in each stream [default: from 20 to 2,000, fewer for larger jobs]
+    #[arg(long, value_name = "N")]
+    frames: Option<usize>,
+    /// Timed runs of each job
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    repeats: usize,
+    /// The backends to time; auto stands for the CPU and, with a hardware GPU, both GPU backends
+    #[arg(long, value_name = "B,..", value_enum, value_delimiter = ',', default_value = "auto")]
     backend: Vec<Choice>,
+    /// Draw throughput against particles to this file
+    #[arg(long, value_name = "SVG")]
+    plot: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -28,32 +57,146 @@ pub struct Arguments {
     device: Device,
 }
 
+impl Arguments {
+    /// The jobs, as one sweep over particles for each combination of the rest.
+    fn sweeps(&self) -> Vec<Vec<Size>> {
+        let threads = rayon::current_num_threads();
+        let mut sweeps = Vec::new();
+        for &streams in if self.streams.is_empty() { std::slice::from_ref(&threads) } else { &self.streams } {
+            for (&classes, &bands) in
+                self.classes.iter().flat_map(|classes| self.bands.iter().map(move |bands| (classes, bands)))
+            {
+                let usual = |particles: usize| {
+                    (STEPS_PER_THREAD * threads / particles.saturating_mul(streams).max(1)).clamp(20, 2000)
+                };
+                let size = |&particles: &usize| Size {
+                    particles,
+                    streams,
+                    classes,
+                    bands,
+                    frames: self.frames.unwrap_or(usual(particles)),
+                };
+                sweeps.push(self.particles.iter().map(size).collect());
+            }
+        }
+        sweeps
+    }
+}
+
 pub fn run(arguments: &Arguments) -> Result<()> {
+    let sweeps = arguments.sweeps();
+    sweeps.iter().flatten().try_for_each(Size::check)?;
+    let plot = arguments.plot.as_deref().map(AtomicFile::create).transpose()?;
+    let backends =
+        arguments.backend.iter().map(|&choice| arguments.device.all(choice)).collect::<Result<Vec<_>>>()?.concat();
+    let bar = ProgressBar::new((sweeps.concat().len() * backends.len()) as u64);
     let mut results = Vec::new();
-    for &choice in &arguments.backend {
-        let backend = arguments.device.backend(choice)?;
-        for &particles in &arguments.particles {
-            let size = Size { particles, streams: arguments.streams, classes: 10, bands: 32, frames: arguments.frames };
-            results.push((backend.clone(), measure(&backend, size, 5)?));
+    // The backends take turns at each job, so that a change in the machine's load touches them alike.
+    for &size in sweeps.iter().flatten() {
+        for backend in &backends {
+            results.push(measure(backend, size, arguments.repeats)?);
+            bar.inc(1);
         }
     }
-    if arguments.json {
-        let objects = results.iter().map(|(backend, measurement)| {
-            let mut object = json!(measurement);
-            object["backend"] = json!(backend.name());
-            object
-        });
-        return show::json(&objects.collect::<Vec<_>>());
+    bar.finish_and_clear();
+    if let Some(file) = plot {
+        file.commit_with(
+            plot::svg(&sweeps.iter().map(|sweep| panel(sweep, &backends, &results)).collect::<Vec<_>>())?.as_bytes(),
+        )?;
     }
-    let rows = results.iter().map(|(backend, result)| {
+    if backends.iter().filter_map(Backend::adapter).any(|adapter| adapter.software) {
+        note("warning: this is a software adapter, so its figures say nothing about any GPU's speed");
+    }
+    if arguments.json {
+        show::json(&objects(&backends, &results))?;
+    } else {
+        print(report(&sweeps, &backends, &results))?;
+    }
+    ensure!(
+        results.iter().all(|result| result.agrees),
+        "the backends disagree, so these figures do not compare like with like"
+    );
+    Ok(())
+}
+
+fn objects(backends: &[Backend], results: &[Measurement]) -> Vec<serde_json::Value> {
+    let processor = processor();
+    let object = |(result, backend): (&Measurement, &Backend)| {
+        let mut object = json!(result);
+        object["processor"] = json!(processor);
+        object["description"] = json!(backend.to_string());
+        object["software_adapter"] = json!(backend.adapter().is_some_and(|adapter| adapter.software));
+        object["crossover_particles"] = json!(crossover(results, result.backend, result.size));
+        object
+    };
+    results.iter().zip(backends.iter().cycle()).map(object).collect()
+}
+
+fn report(sweeps: &[Vec<Size>], backends: &[Backend], results: &[Measurement]) -> String {
+    let mut lines = vec![format!("{}, {} threads", processor(), rayon::current_num_threads())];
+    lines.extend(backends.iter().map(|backend| format!("  {backend}")));
+    let row = |result: &Measurement| {
         let millions = |rate: f64| format!("{:.1}", rate / 1e6);
+        let spread = format!("{:.0}%", 100.0 * (result.step_range[1] - result.step_range[0]) / result.step_per_s);
+        let [a, b, c, d, e] = result.phase_ns.all().map(|ns| if ns > 0.0 { format!("{ns:.3}") } else { "-".into() });
+        let (backend, particles, agrees) =
+            (result.backend.into(), result.size.particles.to_string(), if result.agrees { "yes" } else { "NO" });
         [
-            backend.to_string(),
-            result.size.particles.to_string(),
+            backend,
+            particles,
             millions(result.step_per_s),
+            spread,
             millions(result.score_per_s),
-            format!("{:.2}", result.mean_sources),
+            a,
+            b,
+            c,
+            d,
+            e,
+            agrees.into(),
         ]
-    });
-    Ok(print(table(["backend", "particles", "M steps/s", "M scores/s", "sources"], rows))?)
+    };
+    for (sweep, results) in sweeps.iter().zip(results.chunks(sweeps[0].len() * backends.len())) {
+        let header = [
+            "backend",
+            "particles",
+            "M steps/s",
+            "spread",
+            "M scores/s",
+            "propose",
+            "upload",
+            "kernel",
+            "read-back",
+            "resample",
+            "agrees",
+        ];
+        lines.push(format!("\n{}\n{}", title(sweep[0]), table(header, results.iter().map(row))));
+        for backend in backends
+            .iter()
+            .filter(|backend| backend.adapter().is_some() && results.iter().any(|result| result.backend == "cpu"))
+        {
+            lines.push(match crossover(results, backend.name(), sweep[0]) {
+                Some(particles) => format!("{} beats the cpu from {particles} particles", backend.name()),
+                None => format!("{} does not overtake the cpu in this range", backend.name()),
+            });
+        }
+    }
+    lines.push("\nRates are medians, and the spread is the range over the median. Phases are in ns per particle-step,\nfrom a run in which they do not overlap.".into());
+    lines.join("\n")
+}
+
+fn title(Size { streams, classes, bands, .. }: Size) -> String {
+    format!("streams: {streams}, classes: {classes}, bands: {bands}")
+}
+
+fn panel(sweep: &[Size], backends: &[Backend], results: &[Measurement]) -> Panel {
+    let line = |backend: &Backend| {
+        let own = results.iter().filter(|result| result.backend == backend.name() && sweep.contains(&result.size));
+        (backend.to_string(), own.map(|result| (result.size.particles as f64, result.step_per_s / 1e6)).collect())
+    };
+    Panel {
+        title: format!("{}; {}", processor(), title(sweep[0])),
+        axes: ["particles".into(), "M particle-steps/s".into()],
+        logarithmic: true,
+        lines: backends.iter().map(line).collect(),
+    }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use overhear::eval::Scores;
-use overhear::{Detector, detect, synth, train};
+use overhear::{detect, synth, train};
 
 use super::backend::{Choice, Device};
 use super::show::{print, share, timeline};
@@ -21,16 +21,21 @@ pub struct Arguments {
 }
 
 pub fn run(&Arguments { seed, backend, ref device }: &Arguments) -> Result<()> {
-    let options = detect::Options { backend: device.backend(backend)?, seed, ..Default::default() };
     print("Learning from 12 synthetic dogs and 12 synthetic birds.")?;
     let clips = tempfile::tempdir()?;
     synth::write_clips(clips.path(), 12)?;
     let bar = progress_bar()?;
-    let model = train::train(&train::Listing::from_folders(clips.path())?, &train::Options { seed, steps: Some(300), ..Default::default() }, |progress| show_progress(&bar, progress))?.model;
+    let model = train::train(
+        &train::Listing::from_folders(clips.path())?,
+        &train::Options { seed, steps: Some(300), ..Default::default() },
+        |progress| show_progress(&bar, progress),
+    )?
+    .model;
     bar.finish_and_clear();
-    print(format_args!("Listening to others, on {}: a dog, a bird, both, and a dog.\n", options.backend))?;
+    let detector = device.detector(backend, model, detect::Options { seed, ..Default::default() }, (1, 7.0))?;
+    print(format_args!("Listening to others, on {}: a dog, a bird, both, and a dog.\n", detector.backend()))?;
     let (samples, truth) = synth::figure_3(seed);
-    let found = Detector::new(model, &options)?.detect(&samples, synth::SAMPLE_RATE)?;
+    let found = detector.detect(&samples, synth::SAMPLE_RATE)?;
     print(timeline(&[("Truth", &truth), ("Heard", &found.events)], found.duration))?;
     let mut scores = Scores::default();
     scores.add(&truth, &found.events);

@@ -21,9 +21,9 @@ pub struct Arguments {
     /// Recordings, or folders to search for them
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
-    /// A model from `overhear train`
+    /// A model from `overhear train` [default: the built-in one, of ten everyday sounds]
     #[arg(short, long)]
-    model: PathBuf,
+    model: Option<PathBuf>,
     /// Where to write the events [default: standard output]
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
@@ -54,83 +54,86 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let recordings = audio::find(&arguments.inputs)?;
-    let model = Model::load(&arguments.model)?;
-    let inputs = recordings.iter().map(|recording| recording.path.as_path()).chain([arguments.model.as_path()]);
+    let model = arguments.model.as_deref().map_or_else(Model::built_in, Model::load)?;
+    let inputs = recordings.iter().map(|recording| recording.path.as_path()).chain(arguments.model.as_deref());
     let mut file = arguments.output.as_deref().map(|path| AtomicFile::create_apart_from(path, inputs)).transpose()?;
     let format = arguments.format.or_else(|| Format::of(arguments.output.as_deref()?)).unwrap_or(Format::Tsv);
     let options = Options {
-        backend: arguments.device.backend(arguments.backend)?,
         particles: arguments.particles.map(|particles| particles as usize),
         seed: arguments.seed,
         channel: arguments.channel.map(|channel| usize::from(channel) - 1),
         min_confidence: arguments.min_confidence,
         stream_seconds: arguments.stream_seconds,
+        ..Options::default()
     };
-    let detector = Detector::new(model, &options)?;
     let start = Instant::now();
+    let detector = arguments.device.detector(
+        arguments.backend,
+        model,
+        options,
+        (recordings.len(), audio::estimate_seconds(&recordings)),
+    )?;
     let totals = match &mut file {
         Some(file) => {
             let path = file.path().display().to_string();
-            listen(&detector, &recordings, file, format)
-                .map_err(|error| if error.is::<io::Error>() { error.context(path) } else { error })?
+            listen(&detector, &recordings, file, format).context(path)?
         }
         None => listen(&detector, &recordings, io::stdout(), format)?,
     };
-    if totals.failed == recordings.len() {
+    if let Some(cause) = detector.fell_back() {
+        note(format_args!("finished on the CPU, since {cause}"));
+    }
+    let Totals { read, events, seconds } = totals;
+    if read == 0 {
         return Ok(ExitCode::FAILURE);
     }
-    let speed = totals.seconds / start.elapsed().as_secs_f64();
-    let read = recordings.len() - totals.failed;
-    let backend = &options.backend;
+    let (speed, backend) = (seconds / start.elapsed().as_secs_f64(), detector.backend());
     note(format_args!(
-        "{} events in {read} recordings, {:.0} s of audio, at {speed:.0}x real time on {backend}",
-        totals.events, totals.seconds
+        "{events} events in {read} recordings, {seconds:.0} s of audio, at {speed:.0}x real time on {backend}"
     ));
-    if let Some(mut file) = file {
-        if totals.failed > 0 {
-            file.spare_existing();
-        }
-        let path = file.path().to_owned();
-        file.commit().context("the results could not be saved")?;
-        if totals.failed > 0 {
-            bail!(
-                "{} of {} recordings could not be read; the results of the others are in {}",
-                totals.failed,
-                recordings.len(),
-                path.display()
-            );
-        }
+    if read == recordings.len() {
+        file.map_or(Ok(()), AtomicFile::commit)?;
+        return Ok(ExitCode::SUCCESS);
     }
-    Ok(if totals.failed > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    let mut place = String::new();
+    if let Some(mut file) = file {
+        file.spare_existing();
+        place = format!("; those of the others are in {}", file.path().display());
+        file.commit()?;
+    }
+    bail!("{} of {} recordings gave no result{place}", recordings.len() - read, recordings.len())
 }
 
+/// Sums over the recordings that gave a result.
 #[derive(Default)]
 struct Totals {
+    read: usize,
     events: usize,
     seconds: f64,
-    failed: usize,
 }
 
+/// Reports recordings that cannot be read, and a backend that fails. Only a failure to write is an error.
 fn listen(detector: &Detector, recordings: &[Recording], out: impl Write, format: Format) -> Result<Totals> {
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} recordings, {eta} left")?;
     let bar = ProgressBar::new(recordings.len() as u64).with_style(style);
     let (mut writer, mut totals) = (Writer::new(out, format)?, Totals::default());
-    detector.detect_files(recordings, |recording, detection| {
+    let outcome = detector.detect_files(recordings, |recording, detection| {
         match detection {
             Ok(detection) => {
                 writer.write(&recording.name, &detection.events)?;
+                totals.read += 1;
                 totals.events += detection.events.len();
                 totals.seconds += detection.duration;
             }
-            Err(error) => {
-                bar.suspend(|| show::error(error));
-                totals.failed += 1;
-            }
+            Err(error) => bar.suspend(|| show::error(error)),
         }
         bar.inc(1);
         anyhow::Ok(())
-    })?;
+    });
     bar.finish_and_clear();
+    if let Err(error) = outcome {
+        show::error(error.downcast::<overhear::Error>()?);
+    }
     writer.finish()?;
     Ok(totals)
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use overhear::AtomicFile;
 use overhear::eval::Tally;
-use overhear::train::{ClassReport, Trained, Counts, Listing, Options, Overrides, Preset, Progress, Unlabelled, train};
+use overhear::train::{ClassReport, Counts, Listing, Options, Overrides, Preset, Progress, Trained, Unlabelled, train};
 
 use super::show::{note, print, share, table};
 
@@ -64,17 +64,27 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         Some(labels) => Listing::from_labels(&arguments.folder, labels, arguments.unlabelled)?,
         None => Listing::from_folders(&arguments.folder)?,
     };
-    let create = |path: &PathBuf| AtomicFile::create_apart_from(path, listing.paths().chain(arguments.labels.as_deref()));
+    let create =
+        |path: &PathBuf| AtomicFile::create_apart_from(path, listing.paths().chain(arguments.labels.as_deref()));
     let (file, ablation) = (create(&arguments.output)?, arguments.ablation.as_ref().map(create).transpose()?);
     ensure!(ablation.as_ref().is_none_or(|other| other.path() != file.path()), "--ablation needs a file of its own");
     if arguments.labels.is_some() {
         let Counts { classes, labelled, empty, skipped } = listing.counts();
-        note(format_args!("{classes} classes: {labelled} recordings with events, {empty} empty, {skipped} left out as not yet reviewed"));
+        note(format_args!(
+            "{classes} classes: {labelled} recordings with events, {empty} empty, {skipped} left out as not yet reviewed"
+        ));
         if skipped > 0 {
             note("if those were reviewed and hold none of the classes, add --unlabelled empty");
         }
     }
-    let options = Options { preset, no_guide, steps, seed, ablate: ablation.is_some(), overrides: Overrides { sample_rate, frame_ms, bands, low_hz, high_hz } };
+    let options = Options {
+        preset,
+        no_guide,
+        steps,
+        seed,
+        ablate: ablation.is_some(),
+        overrides: Overrides { sample_rate, frame_ms, bands, low_hz, high_hz },
+    };
     let bar = progress_bar()?;
     let trained = train(&listing, &options, |progress| show_progress(&bar, progress));
     bar.finish_and_clear();
@@ -87,12 +97,22 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 fn summary(report: &[ClassReport]) -> String {
     let row = |class: &ClassReport| {
-        let [precision, recall] = [Tally::precision, Tally::recall].map(|measure| share(class.held_out.as_ref().and_then(measure)));
+        let [precision, recall] =
+            [Tally::precision, Tally::recall].map(|measure| share(class.held_out.as_ref().and_then(measure)));
         let advice = if class.needs_more() { "needs more examples" } else { "" };
-        [class.name.clone(), class.recordings.to_string(), format!("{:.0}", class.seconds), precision, recall, advice.into()]
+        [
+            class.name.clone(),
+            class.recordings.to_string(),
+            format!("{:.0}", class.seconds),
+            precision,
+            recall,
+            advice.into(),
+        ]
     };
     let rows = table(["class", "recordings", "seconds", "precision", "recall", ""], report.iter().map(row));
-    format!("{rows}\nPrecision and recall are over 1 s segments of recordings that were set aside; a dash means that none was.")
+    format!(
+        "{rows}\nPrecision and recall are over 1 s segments of recordings that were set aside; a dash means that none was."
+    )
 }
 
 /// It shows only on a terminal.

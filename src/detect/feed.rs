@@ -1,12 +1,14 @@
 //! Reading many recordings at once into batches of segments, in bounded memory.
 
+use std::sync::OnceLock;
+
 use rayon::prelude::*;
 
 use super::Detector;
-use super::judge::Segment;
+use super::judge::Heard;
 use crate::audio::{Reader, Recording};
 use crate::error::Result;
-use crate::features::{Cutter, MARGIN, Piece};
+use crate::features::{Cutter, MARGIN};
 
 /// An open recording holds about this many decoded samples at most, beyond one piece.
 const MAX_SAMPLES: usize = 1 << 24;
@@ -15,7 +17,7 @@ const MAX_SAMPLES: usize = 1 << 24;
 pub struct Delivery {
     /// The recording's position in the list.
     pub recording: usize,
-    pub segments: Vec<Segment>,
+    pub segments: Vec<Heard>,
     /// Once the recording is over: its duration, or why it could not be read.
     pub end: Option<Result<f64>>,
 }
@@ -51,7 +53,7 @@ impl<'a> Feed<'a> {
             if self.sources.is_empty() {
                 break;
             }
-            let quota = (wanted.div_ceil(core)).min(threads).div_ceil(self.sources.len());
+            let quota = wanted.div_ceil(core).min(2 * threads).div_ceil(self.sources.len());
             let (detector, recordings) = (self.detector, self.recordings);
             let round: Vec<Delivery> =
                 self.sources.par_iter_mut().map(|source| source.deliver(detector, recordings, quota)).collect();
@@ -68,26 +70,33 @@ impl<'a> Feed<'a> {
 }
 
 impl Source {
+    /// Decodes up to `quota` pieces. Other threads start on each as soon as it is decoded.
     fn deliver(&mut self, detector: &Detector, recordings: &[Recording], quota: usize) -> Delivery {
         let recording = self.recording;
-        let read = self.read(detector, &recordings[recording], quota).and_then(|(pieces, sample_rate, duration)| {
-            let segments = pieces.into_par_iter().map(|piece| detector.segment(&piece, sample_rate));
-            Ok((segments.collect::<Result<_>>()?, duration))
+        let places: Vec<OnceLock<Result<Heard>>> = (0..quota).map(|_| OnceLock::new()).collect();
+        let read = rayon::in_place_scope(|scope| {
+            let (reader, cutter) = self.open(detector, &recordings[recording])?;
+            let (sample_rate, mut held) = (reader.sample_rate(), 0);
+            for place in &places {
+                let (piece, last) = cutter.read(reader)?;
+                held += piece.samples.len();
+                scope.spawn(move |_| _ = place.set(detector.hear(piece, sample_rate)));
+                if last || held > MAX_SAMPLES {
+                    return Ok(last.then(|| reader.position()));
+                }
+            }
+            Ok(None)
         });
-        match read {
-            Ok((segments, duration)) => Delivery { recording, segments, end: duration.map(Ok) },
+        match read.and_then(|duration| {
+            Ok((duration, places.into_iter().filter_map(OnceLock::into_inner).collect::<Result<_>>()?))
+        }) {
+            Ok((duration, segments)) => Delivery { recording, segments, end: duration.map(Ok) },
             Err(error) => Delivery { recording, segments: Vec::new(), end: Some(Err(error)) },
         }
     }
 
-    /// Up to `quota` pieces, their sample rate, and the duration if they are the last.
-    fn read(
-        &mut self,
-        detector: &Detector,
-        recording: &Recording,
-        quota: usize,
-    ) -> Result<(Vec<Piece>, u32, Option<f64>)> {
-        let (reader, cutter) = match &mut self.open {
+    fn open(&mut self, detector: &Detector, recording: &Recording) -> Result<&mut (Reader, Cutter)> {
+        Ok(match &mut self.open {
             Some(open) => open,
             closed => {
                 let reader = Reader::open(&recording.path, detector.channel)?;
@@ -96,16 +105,6 @@ impl Source {
                     .map_err(|cause| crate::Error::content(&recording.path, cause))?;
                 closed.insert((reader, cutter))
             }
-        };
-        let (mut pieces, mut held) = (Vec::new(), 0);
-        while pieces.len() < quota && held < MAX_SAMPLES {
-            let (piece, last) = cutter.read(reader)?;
-            held += piece.samples.len();
-            pieces.push(piece);
-            if last {
-                return Ok((pieces, reader.sample_rate(), Some(reader.position())));
-            }
-        }
-        Ok((pieces, reader.sample_rate(), None))
+        })
     }
 }

@@ -5,16 +5,25 @@ use std::ops::Range;
 use super::tracker::Frames;
 use crate::engine::Key;
 use crate::features::level;
-use crate::filter::{Posterior, Stream, smooth};
+use crate::filter::{Design, Posterior, Stream};
 use crate::grid::Grid;
 use crate::guide::Network;
-use crate::model::{Model, Readout, Settings, Smoothing, sigmoid};
+use crate::model::{Mixture, Model, Readout, Settings, Smoothing, sigmoid};
 
 /// The guide is surer of new recordings than it should be. Its log-odds are scaled by this to give a probability.
 const GUIDE_SLOPE: f32 = 0.6;
 
 /// The least probability that the expected number of sources can promote.
 const LEAST_PROMOTED: f32 = 0.1;
+
+/// The filter that some settings ask for.
+pub fn design<'a>(settings: &Settings, mixtures: &'a [Mixture]) -> Design<'a> {
+    let smoothing = match settings.readout {
+        Readout::Count => None,
+        Readout::Smoothed(smoothing) => Some([smoothing.birth, smoothing.death]),
+    };
+    Design { density: settings.density, mixtures, moves: settings.moves, smoothing, particles: settings.particles }
+}
 
 /// The band powers of one piece of a recording.
 #[derive(Clone, Debug)]
@@ -30,7 +39,7 @@ pub struct Segment {
 #[derive(Clone, Debug)]
 pub struct Heard {
     number: usize,
-    core: Range<usize>,
+    pub core: Range<usize>,
     /// Each frame's power as recorded.
     totals: Vec<f32>,
     /// In the mixtures' bands, and relative to the reference level.
@@ -48,7 +57,8 @@ impl Heard {
         let reference = level::reference(&totals);
         let power = segment.power.map(|power| power / reference);
         let log_odds = settings.guide.as_ref().map(|guide| {
-            Network { layers: &guide.layers(settings.features.bands, settings.sources()), weights: &model.guide }.log_odds(&power)
+            Network { layers: &guide.layers(settings.features.bands, settings.sources()), weights: &model.guide }
+                .log_odds(&power)
         });
         let (mut power, mut floor) = (settings.mixture_power(&power), Vec::new());
         if let Some(rule) = settings.floor {
@@ -84,7 +94,7 @@ impl Heard {
         let (mut presence, mut support) = match settings.readout {
             Readout::Count => (known(&posterior.presence), known(&posterior.answer.map(f32::from))),
             Readout::Smoothed(smoothing) => {
-                let presence = known(&self.smoothed(settings, &smoothing, posterior));
+                let presence = known(&self.blended(settings, &smoothing, posterior));
                 (presence.clone(), with_counting(presence, smoothing.counting))
             }
         };
@@ -93,12 +103,16 @@ impl Heard {
             presence[row].fill(0.0);
             support[row].fill(0.0);
         }
-        Frames { presence, support, totals, dump: [posterior.presence.cells(), self.log_odds.as_ref().unwrap_or(&posterior.presence).cells()].concat() }
+        Frames {
+            presence,
+            support,
+            totals,
+            dump: [posterior.presence.cells(), self.log_odds.as_ref().unwrap_or(&posterior.presence).cells()].concat(),
+        }
     }
 
-    fn smoothed(&self, settings: &Settings, smoothing: &Smoothing, posterior: &Posterior) -> Grid {
+    fn blended(&self, settings: &Settings, smoothing: &Smoothing, posterior: &Posterior) -> Grid {
         let mut presence = posterior.presence.clone();
-        smooth(&mut presence, smoothing.birth, smoothing.death);
         if let Some(log_odds) = &self.log_odds {
             for (presence, log_odds) in presence.cells_mut().iter_mut().zip(log_odds.cells()) {
                 *presence += smoothing.guide_share * (sigmoid(GUIDE_SLOPE * log_odds) - *presence);
@@ -121,7 +135,11 @@ fn with_counting(mut presence: Grid, weight: f32) -> Grid {
         for (class, support) in row.iter_mut().enumerate() {
             // An unlikely class is not promoted, however many others are as unlikely.
             let ahead = |&(other, &chance): &(usize, &f32)| (chance, class) > (*support, other);
-            let rank = if *support > LEAST_PROMOTED { before.iter().enumerate().filter(ahead).count() as f32 } else { f32::MAX };
+            let rank = if *support > LEAST_PROMOTED {
+                before.iter().enumerate().filter(ahead).count() as f32
+            } else {
+                f32::MAX
+            };
             *support += weight * (expected - rank - 0.5).clamp(-0.5, 0.5);
         }
     }

@@ -4,9 +4,9 @@ use bytemuck::Zeroable;
 use fearless_simd::dispatch;
 use rayon::prelude::*;
 
+use super::cpu::propose::Proposal;
 use super::cpu::resample::{self, Share};
 use super::cpu::{GRAIN, GRAIN_TILES, SimdLevel, for_chunks};
-use super::cpu::propose::Proposal;
 use super::dynamics::{Advice, Dynamics};
 use super::hypotheses::{Hypotheses, Plane, TILE};
 use super::likelihood::Likelihood;
@@ -21,8 +21,8 @@ pub struct Cloud {
     pub query: Query,
     children: Hypotheses,
     /// Log-priors after proposing, and running sums of weights while resampling.
-    weights: Vec<Plane>,
-    shares: Vec<Share>,
+    pub(super) weights: Vec<Plane>,
+    pub(super) shares: Vec<Share>,
     advice: Advice,
     simd: SimdLevel,
     stream: Key,

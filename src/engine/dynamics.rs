@@ -72,27 +72,35 @@ impl Dynamics {
         })
     }
 
+    /// How many subsets are injected in each frame after the first.
+    pub(super) fn injected(&self, particles: usize) -> usize {
+        match self.subsets.len() {
+            _ if !self.inject => 0,
+            subsets @ ..=ALWAYS_INJECTED => subsets.min(particles),
+            subsets => subsets.min(particles / 2),
+        }
+    }
+
     /// Which subsets replace which hypotheses in a frame.
     pub(super) fn injection(&self, particles: usize, frame: u32, key: Key) -> Injection {
-        let subsets = self.subsets.len();
-        let count = match frame {
-            0 => particles,
-            _ if !self.inject => 0,
-            _ if subsets <= ALWAYS_INJECTED => subsets.min(particles),
-            _ => subsets.min(particles / 2),
-        };
-        let key = key.draw(Draw::Injection);
-        Injection { count, particles, first_subset: key.child(0).below(subsets), phase: key.child(1).below(particles) }
+        let count = if frame == 0 { particles } else { self.injected(particles) } as u32;
+        let (key, particles) = (key.draw(Draw::Injection), particles as u32);
+        Injection {
+            count,
+            particles,
+            first_subset: key.child(0).0 % self.subsets.len() as u32,
+            first_particle: key.child(1).0 % particles.max(1),
+        }
     }
 }
 
-/// `count` consecutive subsets, wrapping round, put at evenly spaced particles: the `j`th replaces particle
-/// `(j * particles + phase) / count`. With a random phase, every particle is equally likely to be replaced.
+/// `count` consecutive subsets, put at evenly spaced particles. Both start at random and wrap round, so every
+/// particle is equally likely to be replaced.
 pub(super) struct Injection {
-    pub count: usize,
-    pub particles: usize,
-    pub first_subset: usize,
-    pub phase: usize,
+    pub count: u32,
+    pub particles: u32,
+    pub first_subset: u32,
+    pub first_particle: u32,
 }
 
 /// The non-empty sets of at most `slots` classes, one to a row.

@@ -85,7 +85,9 @@ impl Frame {
     pub(super) fn new(likelihood: &Likelihood) -> Self {
         let ones = [1.0; CHUNK];
         let unobserved = FrameChunk { power: ones, floor: ones, floor_variance: ones, present: [0.0; CHUNK] };
-        Self { chunks: vec![unobserved; likelihood.chunks()] }
+        let mut frame = Self { chunks: vec![unobserved; likelihood.chunks()] };
+        frame.set_floor(&[], 0.0);
+        frame
     }
 
     /// Sets the band powers. Bands past the end of `power` are missing data, and score nothing.
@@ -100,14 +102,14 @@ impl Frame {
         }
     }
 
-    /// Sets the floor's mean power per band. Its variance is `spread` times the mean's square.
+    /// Sets the floor's mean power per band, and none past the end. Its variance is `spread` times the mean's square.
     ///
     /// The lower bounds applied here are also those of every predicted mean and variance, so they define the empty
     /// hypothesis and digital silence for all backends at once.
     pub fn set_floor(&mut self, floor: &[f32], spread: f32) {
-        for (chunk, floor) in self.chunks.iter_mut().zip(floor.chunks(CHUNK)) {
-            for (band, &mean) in floor.iter().enumerate() {
-                let mean = bounded(mean);
+        for (index, chunk) in self.chunks.iter_mut().enumerate() {
+            for band in 0..CHUNK {
+                let mean = bounded(floor.get(index * CHUNK + band).copied().unwrap_or(0.0));
                 chunk.floor[band] = mean;
                 chunk.floor_variance[band] = (spread.min(MAX_SPREAD) * mean * mean).max(MIN_POWER * MIN_POWER);
             }

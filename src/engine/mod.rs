@@ -22,27 +22,37 @@
 //! ```
 
 mod alias;
+pub(crate) mod census;
 mod cloud;
 mod cpu;
 mod dynamics;
 mod gpu;
 mod hypotheses;
 mod likelihood;
+mod phases;
 mod query;
 mod random;
 pub mod reference;
+mod smooth;
+mod stream;
 
 use std::fmt;
 
+pub use census::Posterior;
+use census::Reading;
 pub use cloud::Cloud;
 pub use cpu::SimdLevel;
 pub use dynamics::Dynamics;
+pub(crate) use gpu::Resident;
 pub use gpu::{Adapter, adapters};
 pub use hypotheses::{GAINS, Hypotheses, MAX_SOURCES, Source, TILE};
 pub use likelihood::{Frame, Likelihood};
+pub use phases::Phases;
 pub use query::Query;
 pub use random::Key;
 use rayon::prelude::*;
+pub use smooth::smooth;
+pub use stream::Stream;
 
 use crate::error::{Error, Result};
 
@@ -55,6 +65,8 @@ pub enum Backend {
     Cpu(SimdLevel),
     /// A compute shader. The host proposes and resamples.
     Gpu(Adapter),
+    /// Compute shaders for the whole filter, whose particles never leave the device.
+    GpuResident(Adapter),
 }
 
 impl Backend {
@@ -69,6 +81,15 @@ impl Backend {
             Self::Reference => "reference",
             Self::Cpu(_) => "cpu",
             Self::Gpu(_) => "gpu",
+            Self::GpuResident(_) => "gpu-resident",
+        }
+    }
+
+    /// The adapter that it runs on, if any.
+    pub fn adapter(&self) -> Option<&Adapter> {
+        match self {
+            Self::Gpu(adapter) | Self::GpuResident(adapter) => Some(adapter),
+            Self::Reference | Self::Cpu(_) => None,
         }
     }
 }
@@ -78,7 +99,7 @@ impl fmt::Display for Backend {
         match self {
             Self::Reference => write!(out, "reference (f64)"),
             Self::Cpu(simd) => write!(out, "cpu ({})", simd.name()),
-            Self::Gpu(adapter) => write!(out, "gpu ({adapter})"),
+            Self::Gpu(adapter) | Self::GpuResident(adapter) => write!(out, "{} ({adapter})", self.name()),
         }
     }
 }
@@ -94,10 +115,7 @@ pub struct Engine {
 impl Engine {
     /// Opens the backend. A GPU gets its copy of the means and variances here, once.
     pub fn new(backend: &Backend, likelihood: Likelihood) -> Result<Self> {
-        let gpu = match backend {
-            Backend::Gpu(adapter) => Some(gpu::Gpu::new(adapter, &likelihood)?),
-            Backend::Reference | Backend::Cpu(_) => None,
-        };
+        let gpu = backend.adapter().map(|adapter| gpu::Gpu::new(adapter, &likelihood)).transpose()?;
         Ok(Self { backend: backend.clone(), likelihood, gpu })
     }
 
@@ -127,9 +145,21 @@ impl Engine {
         }
     }
 
+    /// Compiles the whole filter for the device, if the backend is the resident one.
+    pub(crate) fn resident(&self, dynamics: &Dynamics, particles: usize, reading: Reading) -> Result<Option<Resident>> {
+        let gpu = self.gpu.as_ref().filter(|_| matches!(self.backend, Backend::GpuResident(_)));
+        gpu.map(|gpu| Resident::new(gpu, &self.likelihood, dynamics, particles, reading)).transpose()
+    }
+
+    /// Destroys the device, as a driver's reset would.
+    #[cfg(test)]
+    pub(crate) fn lose_device(&self) {
+        self.gpu.iter().for_each(|gpu| gpu.device.device.destroy());
+    }
+
     /// A way in for one batch at a time. Several can be in flight at once.
     pub fn scorer(&self) -> Scorer<'_> {
-        Scorer { engine: self, gpu: self.gpu.as_ref().map(gpu::GpuScorer::new), parallel: true }
+        Scorer { engine: self, gpu: self.gpu.as_ref().map(gpu::GpuScorer::new), parallel: true, phases: None }
     }
 }
 
@@ -140,6 +170,8 @@ pub struct Scorer<'a> {
     gpu: Option<gpu::GpuScorer<'a>>,
     /// Whether the CPU spreads a batch over all threads. Turn it off where each thread has a scorer of its own.
     pub parallel: bool,
+    /// If present, each phase of scoring is waited for, and its time added here.
+    pub phases: Option<Phases>,
 }
 
 impl Scorer<'_> {
@@ -156,25 +188,25 @@ impl Scorer<'_> {
             return Err(Error::Invalid("a query was made for another likelihood than this engine's".into()));
         }
         if let Some(gpu) = &mut self.gpu {
-            return gpu.submit(&batch.iter_mut().map(Q::as_mut).collect::<Vec<_>>());
+            return gpu.submit(&batch.iter_mut().map(Q::as_mut).collect::<Vec<_>>(), self.phases.as_mut());
         }
         let score = |query: &mut Q| match backend {
             Backend::Cpu(simd) => cpu::score_query(*simd, likelihood, query.as_mut(), self.parallel),
             _ => reference::score_query(likelihood, query.as_mut()),
         };
-        if self.parallel {
-            batch.par_iter_mut().for_each(score);
-        } else {
-            batch.iter_mut().for_each(score);
+        let mut score_all =
+            || if self.parallel { batch.par_iter_mut().for_each(score) } else { batch.iter_mut().for_each(score) };
+        match &mut self.phases {
+            Some(phases) => Phases::time(&mut phases.kernel, score_all),
+            None => score_all(),
         }
         Ok(())
     }
 
     /// Waits for the scores of the batch last submitted.
     pub(crate) fn collect<Q: AsMut<Query>>(&mut self, batch: &mut [Q]) -> Result<()> {
-        match &mut self.gpu {
-            Some(gpu) => gpu.collect(&mut batch.iter_mut().map(Q::as_mut).collect::<Vec<_>>()),
-            None => Ok(()),
-        }
+        let Some(gpu) = &mut self.gpu else { return Ok(()) };
+        let mut batch: Vec<_> = batch.iter_mut().map(Q::as_mut).collect();
+        Phases::time(self.phases.as_mut().map_or(&mut 0.0, |phases| &mut phases.readback), || gpu.collect(&mut batch))
     }
 }

@@ -20,10 +20,8 @@ pub struct Query {
 impl Query {
     /// `len` empty hypotheses, and a frame with nothing observed and no floor.
     pub fn new(likelihood: &Likelihood, len: usize) -> Self {
-        let mut frame = Frame::new(likelihood);
-        frame.set_floor(&vec![0.0; likelihood.bands], 0.0);
         Self {
-            frame,
+            frame: Frame::new(likelihood),
             hypotheses: Hypotheses::new(len, likelihood.slots),
             scores: vec![Plane::zeroed(); len.div_ceil(TILE)],
             classes: likelihood.classes,

@@ -38,9 +38,4 @@ impl Key {
     pub(super) fn draw(self, purpose: Draw) -> Self {
         self.child(purpose as u32)
     }
-
-    /// A uniform whole number below `bound`.
-    pub(super) fn below(self, bound: usize) -> usize {
-        ((u64::from(self.0) * bound as u64) >> 32) as usize
-    }
 }

@@ -105,6 +105,9 @@ impl std::fmt::Display for Features {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { sample_rate, bands, low_hz, high_hz, .. } = self;
         let milliseconds = 1e3 / self.bin_hz();
-        write!(out, "{bands} bands from {low_hz:.0} to {high_hz:.0} Hz, in frames of {milliseconds:.1} ms at {sample_rate} Hz")
+        write!(
+            out,
+            "{bands} bands from {low_hz:.0} to {high_hz:.0} Hz, in frames of {milliseconds:.1} ms at {sample_rate} Hz"
+        )
     }
 }

@@ -2,9 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::census::{self, Posterior};
-use super::{Filter, Stream};
-use crate::engine::{Cloud, Query, Scorer};
+use super::{Filter, Posterior, Stream};
+use crate::engine::{Cloud, Phases, Query, Scorer, census, smooth};
 use crate::error::Result;
 use crate::grid::Grid;
 
@@ -14,6 +13,23 @@ struct Track<'a> {
     posterior: &'a mut Posterior,
     cloud: Cloud,
     votes: Grid<u32>,
+}
+
+impl Track<'_> {
+    fn propose(&mut self, filter: &Filter, frame: usize, parallel: bool) {
+        self.cloud.query.frame.observe(&self.stream.power[frame]);
+        self.cloud.propose(&filter.dynamics, self.stream.evidence.as_ref().map(|evidence| &evidence[frame]), parallel);
+    }
+
+    /// Resamples a scored frame, and reads its answer.
+    fn conclude(&mut self, filter: &Filter, frame: usize, parallel: bool) {
+        self.cloud.resample(&filter.dynamics, parallel);
+        census::poll(self.cloud.query.hypotheses(), filter.reading.stride, &mut self.votes);
+        self.posterior.record(frame, &self.votes);
+        if let Some([birth, death]) = filter.reading.smoothing.filter(|_| frame + 1 == self.stream.power.len()) {
+            smooth(&mut self.posterior.presence, birth, death);
+        }
+    }
 }
 
 impl AsMut<Query> for Track<'_> {
@@ -48,20 +64,15 @@ impl<'a> Lane<'a> {
 
     /// Finishes the frame before `frame`, and sends `frame` off to be scored. Returns whether any stream has it.
     fn advance(&mut self, frame: usize) -> Result<bool> {
-        let Filter { dynamics, polled, .. } = self.filter;
-        let parallel = self.scorer.parallel;
-        let lasting = |frames: usize| self.tracks.partition_point(|track| track.stream.power.len() >= frames);
-        let (scored, going_on) = (lasting(frame), lasting(frame + 1));
+        let (filter, parallel) = (self.filter, self.scorer.parallel);
+        let (scored, going_on) = (self.lasting(frame), self.lasting(frame + 1));
         self.scorer.collect(&mut self.tracks[..scored])?;
-        let step = |Track { stream, posterior, cloud, votes }: &mut Track| {
+        let step = |track: &mut Track| {
             if frame > 0 {
-                cloud.resample(dynamics, parallel);
-                census::poll(cloud.query.hypotheses(), *polled, votes);
-                posterior.record(frame - 1, votes);
+                track.conclude(filter, frame - 1, parallel);
             }
-            if frame < stream.power.len() {
-                cloud.query.frame.observe(&stream.power[frame]);
-                cloud.propose(dynamics, stream.evidence.as_ref().map(|evidence| &evidence[frame]), parallel);
+            if frame < track.stream.power.len() {
+                track.propose(filter, frame, parallel);
             }
         };
         if parallel {
@@ -71,6 +82,25 @@ impl<'a> Lane<'a> {
         }
         self.scorer.submit(&mut self.tracks[..going_on])?;
         Ok(going_on > 0)
+    }
+
+    /// Runs to the end a phase at a time, and times each.
+    pub fn profile(mut self) -> Result<Phases> {
+        let (filter, mut propose, mut resample) = (self.filter, 0.0, 0.0);
+        self.scorer.phases = Some(Phases::default());
+        for frame in 0..self.tracks.first().map_or(0, |track| track.stream.power.len()) {
+            let running = self.lasting(frame + 1);
+            let tracks = &mut self.tracks[..running];
+            Phases::time(&mut propose, || tracks.par_iter_mut().for_each(|track| track.propose(filter, frame, true)));
+            self.scorer.score(tracks)?;
+            Phases::time(&mut resample, || tracks.par_iter_mut().for_each(|track| track.conclude(filter, frame, true)));
+        }
+        Ok(Phases { propose, resample, ..self.scorer.phases.unwrap_or_default() })
+    }
+
+    /// How many of the streams have at least this many frames.
+    fn lasting(&self, frames: usize) -> usize {
+        self.tracks.partition_point(|track| track.stream.power.len() >= frames)
     }
 }
 

@@ -1,18 +1,15 @@
 //! The particle filter: propose, score, resample, and count the votes, for many streams at once.
 
-mod census;
 pub mod exact;
 mod lane;
-mod smooth;
 
-pub use census::Posterior;
 use lane::{Job, Lane};
 use rayon::prelude::*;
-pub use smooth::smooth;
 
-use crate::engine::{Backend, Dynamics, Engine, Key, Likelihood};
+use crate::engine::census::Reading;
+use crate::engine::{Backend, Dynamics, Engine, Likelihood, Phases, Resident};
+pub use crate::engine::{Posterior, Stream};
 use crate::error::{Result, same_size, within};
-use crate::grid::Grid;
 use crate::model::{Density, Mixture, Moves};
 
 /// The most particles that a stream can have.
@@ -27,54 +24,52 @@ const BATCHES: usize = 3;
 /// Below this many particles, a frame is too little work to share between threads.
 const SHARED_PARTICLES: usize = 8192;
 
-/// An independent stretch of observed frames.
-#[derive(Clone, Debug)]
-pub struct Stream {
-    /// Decides all of the stream's random numbers.
-    pub key: Key,
-    /// Band powers. Where there are fewer columns than the model has bands, the top bands are missing data.
-    pub power: Grid,
-    /// The mean power of the noise floor in each band; empty for no floor.
-    pub floor: Vec<f32>,
-    /// The floor's variance, relative to its mean's square.
-    pub floor_spread: f32,
-    /// For each frame and class, what a hypothesis's log-weight gains by holding that class.
-    pub evidence: Option<Grid>,
-}
-
-impl Stream {
-    /// A stream with no floor and no outside evidence.
-    pub fn new(key: Key, power: Grid) -> Self {
-        Self { key, power, floor: Vec::new(), floor_spread: 0.0, evidence: None }
-    }
+/// What a filter is made from.
+#[derive(Clone, Copy, Debug)]
+pub struct Design<'a> {
+    /// How observed powers are scored.
+    pub density: Density,
+    /// One for each class.
+    pub mixtures: &'a [Mixture],
+    /// How hypotheses move.
+    pub moves: Moves,
+    /// The chances that a class starts and that it stops in a frame, for a backward pass. Without them, a frame's
+    /// probabilities rest on that frame and those before it.
+    pub smoothing: Option<[f32; 2]>,
+    /// Hypotheses in each stream.
+    pub particles: usize,
 }
 
 /// A filter for one set of classes, on one backend.
 #[derive(Debug)]
 pub struct Filter {
     engine: Engine,
+    resident: Option<Resident>,
     dynamics: Dynamics,
+    reading: Reading,
     classes: usize,
     bands: usize,
     particles: usize,
-    polled: usize,
 }
 
 impl Filter {
-    /// Opens the backend, with one mixture for each class.
-    pub fn new(
-        backend: &Backend,
-        density: Density,
-        mixtures: &[Mixture],
-        moves: &Moves,
-        particles: usize,
-    ) -> Result<Self> {
+    /// Opens the backend.
+    pub fn new(backend: &Backend, &Design { density, mixtures, moves, smoothing, particles }: &Design) -> Result<Self> {
         within("the number of particles", particles, 1, MAX_PARTICLES)?;
+        smoothing.iter().flatten().try_for_each(|&rate| within("a smoothing rate", rate, 1e-9, 0.5))?;
         let likelihood = Likelihood::new(density, mixtures, moves.max_sources)?;
-        let dynamics = Dynamics::new(&likelihood, mixtures, moves)?;
-        let (classes, bands) = (mixtures.len(), mixtures[0].means.width());
-        let polled = moves.polled.unwrap_or(particles);
-        Ok(Self { engine: Engine::new(backend, likelihood)?, dynamics, classes, bands, particles, polled })
+        let dynamics = Dynamics::new(&likelihood, mixtures, &moves)?;
+        let (engine, reading) = (Engine::new(backend, likelihood)?, Reading::new(&moves, particles, smoothing));
+        let resident = engine.resident(&dynamics, particles, reading)?;
+        Ok(Self {
+            engine,
+            resident,
+            dynamics,
+            reading,
+            classes: mixtures.len(),
+            bands: mixtures[0].means.width(),
+            particles,
+        })
     }
 
     /// The engine that scores its hypotheses.
@@ -84,14 +79,25 @@ impl Filter {
 
     /// How many streams it takes to keep the backend busy.
     pub fn appetite(&self) -> usize {
-        match self.engine.backend() {
-            Backend::Gpu(_) => BATCHES * BATCH_PARTICLES.div_ceil(self.particles),
+        match (&self.resident, self.engine.backend()) {
+            (Some(resident), _) => resident.appetite(),
+            (_, Backend::Gpu(_)) => BATCHES * BATCH_PARTICLES.div_ceil(self.particles.max(crate::engine::TILE)),
             _ => rayon::current_num_threads(),
         }
     }
 
     /// Filters each stream from its first frame to its last. A stream's result depends on nothing but the stream.
     pub fn run(&self, streams: &[Stream]) -> Result<Vec<Posterior>> {
+        self.run_with(streams, None)
+    }
+
+    /// Runs the streams with no phase overlapping another, and times each.
+    pub fn profile(&self, streams: &[Stream]) -> Result<Phases> {
+        let mut phases = Phases::default();
+        self.run_with(streams, Some(&mut phases)).map(|_| phases)
+    }
+
+    fn run_with(&self, streams: &[Stream], phases: Option<&mut Phases>) -> Result<Vec<Posterior>> {
         for stream in streams {
             within("the number of observed bands", stream.power.width(), 1, self.bands)?;
             if let Some(evidence) = &stream.evidence {
@@ -104,8 +110,10 @@ impl Filter {
             streams.iter().map(|stream| Posterior::new(stream.power.len(), self.classes)).collect();
         let mut jobs: Vec<Job> = streams.iter().zip(&mut posteriors).collect();
         jobs.sort_by_key(|(stream, _)| std::cmp::Reverse(stream.power.len()));
-        match self.engine.backend() {
-            Backend::Gpu(_) => self.run_in_batches(jobs)?,
+        match (&self.resident, phases, self.engine.backend()) {
+            (Some(resident), phases, _) => resident.run(&mut jobs, phases)?,
+            (_, Some(phases), _) => *phases = rayon::scope(|_| Lane::new(self, jobs, true).profile())?,
+            (_, _, Backend::Gpu(_)) => rayon::scope(|_| self.run_in_batches(jobs))?,
             _ => self.run_on_threads(jobs)?,
         }
         Ok(posteriors)

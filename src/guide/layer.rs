@@ -21,7 +21,14 @@ pub struct Scratch {
 
 /// Computes a layer's output and, for training, the `routes` by which gradients will return.
 /// A residual layer's input is not yet added.
-pub fn forward(layer: &Layer, weights: &Grid, input: &[f32], output: &mut Vec<f32>, mut routes: Option<&mut Vec<u32>>, scratch: &mut Scratch) {
+pub fn forward(
+    layer: &Layer,
+    weights: &Grid,
+    input: &[f32],
+    output: &mut Vec<f32>,
+    mut routes: Option<&mut Vec<u32>>,
+    scratch: &mut Scratch,
+) {
     let frames = input.len() / (layer.bands * layer.inputs);
     let (channels, len) = (layer.outputs, frames.div_ceil(layer.pool[0]) * layer.frame_out());
     output.clear();
@@ -61,7 +68,9 @@ pub fn backward(
     for block in blocks(layer, frames) {
         let (taps, sums) = scratch.gather(layer, input, block.clone());
         pools(layer, block.clone(), |from, to, place| {
-            for ((sum, &route), &above) in sums[from..][..channels].iter_mut().zip(&routes[to..][..channels]).zip(&above[to..][..channels]) {
+            for ((sum, &route), &above) in
+                sums[from..][..channels].iter_mut().zip(&routes[to..][..channels]).zip(&above[to..][..channels])
+            {
                 *sum = if route == place { above } else { 0.0 };
             }
         });

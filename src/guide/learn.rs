@@ -89,7 +89,8 @@ impl Learner {
         let rate = knob("LR", 0.01) * (self.step as f32 / 20.0).min(1.0).min((1.05 - progress) / 0.5);
         let (decay, forgetting) = (1.0 - rate * knob("WD", 0.05), (knob("EMA", 10.0) / self.step as f32).min(1.0));
         let (shards, layers) = (&self.shards, &self.layers);
-        let each = self.weights.par_iter_mut().zip(&mut self.average).zip(&mut self.momentum).enumerate().with_max_len(1);
+        let each =
+            self.weights.par_iter_mut().zip(&mut self.average).zip(&mut self.momentum).enumerate().with_max_len(1);
         each.for_each(|(index, ((weights, average), momentum))| {
             let mut update = shards[0].gradients[index].clone();
             for shard in &shards[1..] {
@@ -101,7 +102,9 @@ impl Learner {
             }
             orthogonalise(&mut update);
             let rate = if layers[index].activation == Activation::Linear { rate * knob("HEAD", 1.0) } else { rate };
-            for ((weight, average), update) in weights.cells_mut().iter_mut().zip(average.cells_mut()).zip(update.cells()) {
+            for ((weight, average), update) in
+                weights.cells_mut().iter_mut().zip(average.cells_mut()).zip(update.cells())
+            {
                 *weight = decay * *weight - rate * update;
                 *average += forgetting * (*weight - *average);
             }
@@ -132,22 +135,34 @@ fn orthogonalise(matrix: &mut Grid) {
 impl Shard {
     fn new(weights: &[Grid]) -> Self {
         let (values, routes) = (vec![Vec::new(); weights.len() + 1], vec![Vec::new(); weights.len()]);
-        Self { gradients: zeros(weights), values, routes, memories: vec![Default::default(); weights.len()], above: Vec::new(), below: Vec::new(), scratch: Scratch::default() }
+        Self {
+            gradients: zeros(weights),
+            values,
+            routes,
+            memories: vec![Default::default(); weights.len()],
+            above: Vec::new(),
+            below: Vec::new(),
+            scratch: Scratch::default(),
+        }
     }
 
     /// Adds the gradient of one example's cross-entropy, summed over frames and sources.
     fn learn(&mut self, network: Network, example: &Example, dropout: f32, rng: &mut impl Rng) {
         let Network { layers, weights } = network;
         // Dropout acts where frames have lost their bands. What is kept grows to make up for the rest.
-        let drops = |index: usize| index + 1 < layers.len() && layers[index + 1].bands == 1 && layers[index].activation.rectifies();
+        let drops = |index: usize| {
+            index + 1 < layers.len() && layers[index + 1].bands == 1 && layers[index].activation.rectifies()
+        };
         let (threshold, boost) = ((dropout * u32::MAX as f32) as u32, 1.0 / (1.0 - dropout));
         self.values[0] = network.input(&example.power);
         for (index, layer) in layers.iter().enumerate() {
-            let [input, output] = self.values.get_disjoint_mut([index, index + 1]).expect("there is one more than layers");
+            let [input, output] =
+                self.values.get_disjoint_mut([index, index + 1]).expect("there is one more than layers");
             layer::forward(layer, &weights[index], input, output, Some(&mut self.routes[index]), &mut self.scratch);
             if drops(index) {
                 for (value, route) in output.iter_mut().zip(&mut self.routes[index]) {
-                    (*value, *route) = if rng.next_u32() < threshold { (0.0, BLOCKED) } else { (*value * boost, *route) };
+                    (*value, *route) =
+                        if rng.next_u32() < threshold { (0.0, BLOCKED) } else { (*value * boost, *route) };
                 }
             }
             if layer.activation == Activation::Memory {
@@ -177,8 +192,16 @@ impl Shard {
             if layer.activation == Activation::Memory {
                 memory::backward(layer.inputs, &self.memories[index].0, &self.memories[index].1, &mut self.above);
             }
-            let (seen, below) = ((&self.values[index][..], &self.routes[index][..]), (index > 0).then_some(&mut self.below[..]));
-            layer::backward((layer, &weights[index]), seen, &self.above, &mut self.gradients[index], below, &mut self.scratch);
+            let (seen, below) =
+                ((&self.values[index][..], &self.routes[index][..]), (index > 0).then_some(&mut self.below[..]));
+            layer::backward(
+                (layer, &weights[index]),
+                seen,
+                &self.above,
+                &mut self.gradients[index],
+                below,
+                &mut self.scratch,
+            );
             std::mem::swap(&mut self.above, &mut self.below);
         }
     }
@@ -206,11 +229,13 @@ mod tests {
             let least = if layer.activation.rectifies() { 0.0 } else { f64::MIN };
             let mut next = vec![least; frames.div_ceil(layer.pool[0]) * layer.frame_out()];
             for cell in 0..frames * layer.bands * layer.outputs {
-                let (frame, band, output) = (cell / layer.outputs / layer.bands, cell / layer.outputs % layer.bands, cell % layer.outputs);
+                let (frame, band, output) =
+                    (cell / layer.outputs / layer.bands, cell / layer.outputs % layer.bands, cell % layer.outputs);
                 let mut sum = weights[layer.fan_in() - 1][output];
                 for row in 0..layer.fan_in() - 1 {
                     let (tap, channel) = (row / layer.inputs, row % layer.inputs);
-                    let time = (frame + tap / layer.taps[1] * layer.dilation).wrapping_sub(layer.taps[0] / 2 * layer.dilation);
+                    let time =
+                        (frame + tap / layer.taps[1] * layer.dilation).wrapping_sub(layer.taps[0] / 2 * layer.dilation);
                     let place = (band + tap % layer.taps[1]).wrapping_sub(layer.taps[1] / 2);
                     if time < frames && place < layer.bands {
                         sum += weights[row][output] * values[(time * layer.bands + place) * layer.inputs + channel];
@@ -223,7 +248,8 @@ mod tests {
                 let (sums, width) = (std::mem::take(&mut next), layer.inputs);
                 let state = |cell: usize| {
                     let (frame, channel) = (cell / width, cell % width);
-                    let path: Vec<usize> = if channel < width / 2 { (0..=frame).collect() } else { (frame..frames).rev().collect() };
+                    let path: Vec<usize> =
+                        if channel < width / 2 { (0..=frame).collect() } else { (frame..frames).rev().collect() };
                     let places = path.into_iter().map(|frame| 2 * frame * width + channel);
                     places.fold(0.0, |held, at| held + (sums[at + width] - held) / (1.0 + (1.5 - sums[at]).exp()))
                 };
@@ -247,7 +273,9 @@ mod tests {
         let input = network.input(&example.power);
         let exact: Vec<Grid<f64>> = network.weights.iter().map(|grid| grid.map(f64::from)).collect();
         let frames = |values: Vec<f64>| (0..62).map(move |cell| values[cell / 4 * 2 + cell % 2]);
-        for (found, expected) in network.log_odds(&example.power).cells().iter().zip(frames(plain(network.layers, &exact, &input))) {
+        for (found, expected) in
+            network.log_odds(&example.power).cells().iter().zip(frames(plain(network.layers, &exact, &input)))
+        {
             assert!((f64::from(*found) - expected).abs() < 1e-4);
         }
 
@@ -263,7 +291,10 @@ mod tests {
             assert!(gradient.cells().iter().any(|cell| cell.abs() > 0.01));
             for (cell, &found) in gradient.cells().iter().enumerate() {
                 let expected = (loss(layer, cell, 1e-7) - loss(layer, cell, -1e-7)) / 2e-7;
-                assert!((f64::from(found) - expected).abs() < 1e-3, "layer {layer}, weight {cell}: {found} for {expected}");
+                assert!(
+                    (f64::from(found) - expected).abs() < 1e-3,
+                    "layer {layer}, weight {cell}: {found} for {expected}"
+                );
             }
         }
     }

@@ -21,7 +21,13 @@ impl<'a> View<'a> {
 /// Sets the row-major `out` to `kept * out + scale * a * b`.
 pub fn product(out: &mut [f32], kept: f32, scale: f32, a: View, b: View) {
     let ([rows, depth], [b_rows, columns]) = (a.shape, b.shape);
-    assert!(depth == b_rows && out.len() == rows * columns, "{:?} times {:?} is not {} cells", a.shape, b.shape, out.len());
+    assert!(
+        depth == b_rows && out.len() == rows * columns,
+        "{:?} times {:?} is not {} cells",
+        a.shape,
+        b.shape,
+        out.len()
+    );
     let (to, from_a, from_b) = (out.as_mut_ptr(), a.cells.as_ptr(), b.cells.as_ptr());
     let ([a_row, a_column], [b_row, b_column]) = (a.strides, b.strides);
     // SAFETY: a view's shape and strides stay within its cells, `out` has just been checked, and it is borrowed

@@ -42,5 +42,6 @@ pub fn backward(width: usize, sums: &[f32], states: &[f32], gradient: &mut Vec<f
 /// Each frame with the one that it follows, for the channels of one direction and then the other.
 fn steps(width: usize, frames: usize) -> impl DoubleEndedIterator<Item = (usize, Option<usize>, Range<usize>)> {
     let forwards = (0..frames).map(move |frame| (frame, frame.checked_sub(1), 0..width / 2));
-    forwards.chain((0..frames).rev().map(move |frame| (frame, (frame + 1 < frames).then_some(frame + 1), width / 2..width)))
+    forwards
+        .chain((0..frames).rev().map(move |frame| (frame, (frame + 1 < frames).then_some(frame + 1), width / 2..width)))
 }

@@ -61,7 +61,9 @@ impl Network<'_> {
         let levels = power.map(|power| ((power * bands as f32 + VEIL).ln() + 2.0) / 3.0);
         let means = levels.blurred(CONTEXT);
         let mut input = [MISSING, 0.0].repeat(power.len() * bands);
-        for ((frame, levels), means) in input.chunks_exact_mut(bands * GUIDE_INPUTS).zip(levels.rows()).zip(means.rows()) {
+        for ((frame, levels), means) in
+            input.chunks_exact_mut(bands * GUIDE_INPUTS).zip(levels.rows()).zip(means.rows())
+        {
             for ((cell, level), mean) in frame.as_chunks_mut().0.iter_mut().zip(levels).zip(means) {
                 *cell = [*level, 2.0 * (level - mean)];
             }

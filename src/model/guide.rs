@@ -85,7 +85,12 @@ impl GuideSettings {
         };
         let (mut layers, mut channels) = (Vec::new(), GUIDE_INPUTS);
         for &[outputs, frames, pooled] in &self.convolutions {
-            layers.push(Layer { bands, taps: [3, 3], pool: [frames, pooled], ..dense(channels, outputs, Activation::Rectified) });
+            layers.push(Layer {
+                bands,
+                taps: [3, 3],
+                pool: [frames, pooled],
+                ..dense(channels, outputs, Activation::Rectified)
+            });
             (bands, channels) = (bands.div_ceil(pooled), outputs);
         }
         layers.push(dense(bands * channels, self.width, Activation::Rectified));
@@ -103,7 +108,10 @@ impl GuideSettings {
         for &size in self.convolutions.iter().map(|[channels, ..]| channels).chain([&self.width]) {
             within("a size in the guide", size, 1, 512)?;
         }
-        self.convolutions.iter().flat_map(|sizes| &sizes[1..]).try_for_each(|&size| within("a pool in the guide", size, 1, 8))?;
+        self.convolutions
+            .iter()
+            .flat_map(|sizes| &sizes[1..])
+            .try_for_each(|&size| within("a pool in the guide", size, 1, 8))?;
         self.dilations.iter().try_for_each(|&dilation| within("a dilation in the guide", dilation, 0, 512))?;
         let layers = self.layers(bands, sources);
         same_size("layers in the guide", weights.len(), layers.len())?;

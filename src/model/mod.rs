@@ -81,6 +81,11 @@ impl Model {
         Self::from_bytes(&container::read(path)?).map_err(|problem| Error::content(path, problem))
     }
 
+    /// The model that ships with the library: ten everyday sounds, learned from ESC-10.
+    pub fn built_in() -> Result<Self> {
+        Self::from_bytes(include_bytes!("../../models/everyday.model"))
+    }
+
     /// Checks and opens the bytes of a model file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let (settings, tensors) = container::unpack::<Settings>(KIND, bytes)?;
@@ -105,7 +110,8 @@ impl Model {
     pub fn to_bytes(&self) -> Vec<u8> {
         let weights: Vec<Grid> =
             self.mixtures.iter().map(|mixture| Grid::from_cells(1, mixture.weights.clone())).collect();
-        let mut tensors: Vec<_> = self.guide.iter().enumerate().map(|(layer, weights)| (format!("guide.{layer}"), weights)).collect();
+        let mut tensors: Vec<_> =
+            self.guide.iter().enumerate().map(|(layer, weights)| (format!("guide.{layer}"), weights)).collect();
         for (source, (mixture, weights)) in self.mixtures.iter().zip(&weights).enumerate() {
             let Mixture { means, variances, transitions, .. } = mixture;
             let parts =
@@ -165,8 +171,10 @@ impl Settings {
 
     /// Sums band powers into the mixtures' bands. Where the top bands are missing, so is a group that they split.
     pub fn mixture_power(&self, power: &Grid) -> Grid {
-        let groups = if power.width() == self.features.bands { self.mixture_bands() } else { power.width() / self.band_group };
-        let group = |frame: usize, group: usize| power[frame].iter().skip(group * self.band_group).take(self.band_group).sum();
+        let groups =
+            if power.width() == self.features.bands { self.mixture_bands() } else { power.width() / self.band_group };
+        let group =
+            |frame: usize, group: usize| power[frame].iter().skip(group * self.band_group).take(self.band_group).sum();
         Grid::from_fn(power.len(), groups.max(1), group)
     }
 

@@ -24,7 +24,7 @@ pub struct Moves {
     pub gain_step: f32,
     /// Weights are the likelihood to this power, since frames and bands are not independent.
     pub temper: f32,
-    /// How many evenly spaced particles the answer is read from; all of them if absent.
+    /// How many evenly spaced particles the answer is read from; if absent, all of them up to 16,384.
     pub polled: Option<usize>,
 }
 

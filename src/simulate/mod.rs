@@ -12,7 +12,7 @@ pub use world::{Generator, SECTION, SOURCES, STEPS};
 use crate::engine::{Backend, Key};
 use crate::error::{Result, within};
 use crate::eval::Counting;
-use crate::filter::{Filter, Stream, exact};
+use crate::filter::{Design, Filter, Stream, exact};
 use crate::grid::Grid;
 use crate::model::{Density, Moves};
 
@@ -105,7 +105,10 @@ fn answer(method: Method, world: &World, key: Key) -> Result<Grid<bool>> {
     };
     let paper = Moves::paper(SOURCES);
     let moves = if birth_and_death { paper } else { Moves { birth: 0.0, death: 0.0, ..paper } };
-    let filter = Filter::new(&Backend::cpu(), Density::Linear, &world.mixtures, &moves, particles)?;
+    let filter = Filter::new(
+        &Backend::cpu(),
+        &Design { density: Density::Linear, mixtures: &world.mixtures, moves, smoothing: None, particles },
+    )?;
     Ok(filter.run(&[Stream::new(key, world.observed.clone())])?.remove(0).answer)
 }
 

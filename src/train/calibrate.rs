@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::confidence;
 use super::pace::{Pace, Scale};
 use super::trial::Trial;
-use crate::detect::judge::{Heard, Segment};
+use crate::detect::judge::{Heard, Segment, design};
 use crate::detect::tracker::Tracker;
 use crate::engine::Backend;
 use crate::error::Result;
@@ -24,13 +24,16 @@ const CLASS_MARGIN: f64 = 0.03;
 type Choice = (&'static [f32], fn(&mut Candidate, f32));
 
 /// Each of these needs the filter to run again. They scale or shift the present value, and are tried twice over.
-const FILTER_CHOICES: [Choice; 4] = [
+const FILTER_CHOICES: [Choice; 5] = [
     (&[0.6, 1.6], |candidate, factor| candidate.settings.moves.temper *= factor),
     (&[0.6, 1.6], |candidate, factor| candidate.settings.guide_weight *= factor),
     (&[-0.07, 0.07], |candidate, shift| candidate.settings.source_bias += shift),
     (&[0.45, 2.2], |candidate, factor| {
         let moves = &mut candidate.settings.moves;
         (moves.birth, moves.death) = (moves.birth * factor, moves.death * factor);
+    }),
+    (&[0.25, 4.0], |candidate, factor| {
+        candidate.read(|reading| (reading.birth, reading.death) = (reading.birth * factor, reading.death * factor))
     }),
 ];
 
@@ -39,10 +42,9 @@ const THRESHOLD: Choice = (&[0.2, 0.27, 0.34, 0.41, 0.48, 0.55, 0.62, 0.7], |can
 });
 
 /// These only read the filter's output differently.
-const READING_CHOICES: [Choice; 6] = [
+const READING_CHOICES: [Choice; 5] = [
     (&[0.0, 0.5, 1.0], |candidate, weight| candidate.read(|reading| reading.counting = weight)),
     (&[0.0, 0.25, 0.5, 0.75], |candidate, share| candidate.read(|reading| reading.guide_share = share)),
-    (&[0.001, 0.005, 0.025, 0.1], |candidate, rate| candidate.read(|reading| (reading.birth, reading.death) = (rate / 5.0, rate))),
     (&[0.0, 0.03, 0.08, 0.2], |candidate, share| candidate.scale.blur = share),
     (&[0.0, 0.3, 0.6, 1.0], |candidate, share| candidate.scale.gap = share),
     (&[0.0, 0.15, 0.3, 0.6], |candidate, share| candidate.scale.shortest = share),
@@ -82,7 +84,9 @@ impl<'a> Calibration<'a> {
     pub const TICKS: usize = 2 * FILTER_CHOICES.len();
 
     pub fn new(model: &'a Model, trials: &'a [Trial], paces: &'a [Pace]) -> Self {
-        let hear = |(number, trial): (usize, &Trial)| Heard::new(model, &Segment { number, power: trial.power.clone(), core: 0..trial.power.len() });
+        let hear = |(number, trial): (usize, &Trial)| {
+            Heard::new(model, &Segment { number, power: trial.power.clone(), core: 0..trial.power.len() })
+        };
         Self { model, trials, heard: trials.par_iter().enumerate().map(hear).collect(), paces }
     }
 
@@ -93,7 +97,8 @@ impl<'a> Calibration<'a> {
         let (mut best, mut merit) = self.with_threshold(start, &posteriors);
         for _ in 0..2 {
             for choice in FILTER_CHOICES {
-                for candidate in choice.0.iter().map(|&value| best.with(choice, value, self.paces)).collect::<Vec<_>>() {
+                for candidate in choice.0.iter().map(|&value| best.with(choice, value, self.paces)).collect::<Vec<_>>()
+                {
                     if candidate.settings != best.settings {
                         let filtered = self.filter(&candidate.settings)?;
                         let (candidate, gained) = self.with_threshold(candidate, &filtered);
@@ -105,22 +110,28 @@ impl<'a> Calibration<'a> {
                 tick();
             }
             for choice in READING_CHOICES {
-                let tried = choice.0.iter().map(|&value| self.with_threshold(best.with(choice, value, self.paces), &posteriors));
-                if let Some(better) = tried.filter(|tried| tried.1 > merit + MARGIN).max_by(|a, b| a.1.total_cmp(&b.1)) {
+                let tried = choice
+                    .0
+                    .iter()
+                    .map(|&value| self.with_threshold(best.with(choice, value, self.paces), &posteriors));
+                if let Some(better) = tried.filter(|tried| tried.1 > merit + MARGIN).max_by(|a, b| a.1.total_cmp(&b.1))
+                {
                     (best, merit) = better;
                 }
             }
         }
         let mut settings = self.with_class_thresholds(&best, &posteriors);
         settings.confidence = Confidence::PLAIN;
-        let events = |(heard, posterior): (&Heard, &Posterior)| Tracker::events(&settings, &heard.frames(&settings, posterior));
+        let events =
+            |(heard, posterior): (&Heard, &Posterior)| Tracker::events(&settings, &heard.frames(&settings, posterior));
         let found: Vec<Vec<Event>> = self.heard.iter().zip(&posteriors).map(events).collect();
-        settings.confidence = confidence::fit(self.trials.iter().zip(&found).map(|(trial, found)| (&trial.truth[..], &found[..])));
+        settings.confidence =
+            confidence::fit(self.trials.iter().zip(&found).map(|(trial, found)| (&trial.truth[..], &found[..])));
         Ok((settings, self.score(found.iter().map(Vec::as_slice))))
     }
 
     fn filter(&self, settings: &Settings) -> Result<Vec<Posterior>> {
-        let filter = Filter::new(&Backend::cpu(), settings.density, &self.model.mixtures, &settings.moves, settings.particles)?;
+        let filter = Filter::new(&Backend::cpu(), &design(settings, &self.model.mixtures))?;
         filter.run(&self.heard.iter().map(|heard| heard.stream(settings, 0)).collect::<Vec<_>>())
     }
 
@@ -132,13 +143,16 @@ impl<'a> Calibration<'a> {
 
     /// The scores at each of the thresholds that all classes could share.
     fn by_threshold(&self, candidate: &Candidate, posteriors: &[Posterior]) -> Vec<(Candidate, Scores)> {
-        let candidates: Vec<Candidate> = THRESHOLD.0.iter().map(|&threshold| candidate.with(THRESHOLD, threshold, self.paces)).collect();
+        let candidates: Vec<Candidate> =
+            THRESHOLD.0.iter().map(|&threshold| candidate.with(THRESHOLD, threshold, self.paces)).collect();
         let events = |(heard, posterior): (&Heard, &Posterior)| {
             let frames = heard.frames(&candidates[0].settings, posterior);
             candidates.iter().map(|candidate| Tracker::events(&candidate.settings, &frames)).collect::<Vec<_>>()
         };
         let found: Vec<Vec<Vec<Event>>> = self.heard.par_iter().zip(posteriors).map(events).collect();
-        let score = |(index, candidate): (usize, Candidate)| (candidate, self.score(found.iter().map(|found| &found[index][..])));
+        let score = |(index, candidate): (usize, Candidate)| {
+            (candidate, self.score(found.iter().map(|found| &found[index][..])))
+        };
         candidates.into_par_iter().enumerate().map(score).collect()
     }
 
@@ -153,10 +167,16 @@ impl<'a> Calibration<'a> {
     fn with_class_thresholds(&self, best: &Candidate, posteriors: &[Posterior]) -> Settings {
         let (tried, mut settings) = (self.by_threshold(best, posteriors), best.settings.clone());
         for class in &mut settings.classes {
-            let f1 = |(_, scores): &(Candidate, Scores)| scores.segments.classes.get(&class.name).and_then(Tally::f1).unwrap_or(0.0);
+            let f1 = |(_, scores): &(Candidate, Scores)| {
+                scores.segments.classes.get(&class.name).and_then(Tally::f1).unwrap_or(0.0)
+            };
             let f1s: Vec<f64> = tried.iter().map(f1).collect();
             let (index, peak) = broad_peak(&f1s);
-            let shared = THRESHOLD.0.iter().position(|&threshold| threshold == class.rule.threshold).map_or(0.0, |index| f1s[index]);
+            let shared = THRESHOLD
+                .0
+                .iter()
+                .position(|&threshold| threshold == class.rule.threshold)
+                .map_or(0.0, |index| f1s[index]);
             if peak > shared + CLASS_MARGIN {
                 class.rule.threshold = (class.rule.threshold + THRESHOLD.0[index]) / 2.0;
             }
@@ -168,13 +188,18 @@ impl<'a> Calibration<'a> {
 /// What calibration maximises: naming and counting weigh about equally.
 fn merit(scores: &Scores) -> f64 {
     let segments = &scores.segments.overall;
-    segments.f1().unwrap_or(0.0) - 0.5 * segments.error_rate().unwrap_or(0.0) + 0.7 * scores.counting.right_count().unwrap_or(0.0)
+    segments.f1().unwrap_or(0.0) - 0.5 * segments.error_rate().unwrap_or(0.0)
+        + 0.7 * scores.counting.right_count().unwrap_or(0.0)
 }
 
 /// The position and height of the highest point after smoothing. Of equals, it is the one nearest the middle.
 fn broad_peak(values: &[f64]) -> (usize, f64) {
     let last = values.len() - 1;
-    let smoothed = |index: usize| (index, (values[index.saturating_sub(1)] + 2.0 * values[index] + values[last.min(index + 1)]) / 4.0);
-    let better = |a: &(usize, f64), b: &(usize, f64)| a.1.total_cmp(&b.1).then((2 * b.0).abs_diff(last).cmp(&(2 * a.0).abs_diff(last)));
+    let smoothed = |index: usize| {
+        (index, (values[index.saturating_sub(1)] + 2.0 * values[index] + values[last.min(index + 1)]) / 4.0)
+    };
+    let better = |a: &(usize, f64), b: &(usize, f64)| {
+        a.1.total_cmp(&b.1).then((2 * b.0).abs_diff(last).cmp(&(2 * a.0).abs_diff(last)))
+    };
     (0..=last).map(smoothed).max_by(better).expect("there is a value")
 }

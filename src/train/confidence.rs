@@ -15,8 +15,11 @@ pub fn fit<'a>(trials: impl Iterator<Item = (&'a [Event], &'a [Event])>) -> Conf
     let mut cases = Vec::new();
     for (truth, found) in trials {
         for event in found {
-            let shared = |other: &Event| (event.offset.min(other.offset + COLLAR) - event.onset.max(other.onset - COLLAR)).max(0.0);
-            let (inside, seconds): (f64, f64) = (truth.iter().filter(|other| other.label == event.label).map(shared).sum(), event.offset - event.onset);
+            let shared = |other: &Event| {
+                (event.offset.min(other.offset + COLLAR) - event.onset.max(other.onset - COLLAR)).max(0.0)
+            };
+            let (inside, seconds): (f64, f64) =
+                (truth.iter().filter(|other| other.label == event.label).map(shared).sum(), event.offset - event.onset);
             cases.push((Confidence::terms(event.confidence.unwrap_or(0.5), seconds), inside >= seconds / 2.0));
         }
     }
@@ -41,7 +44,8 @@ mod tests {
     fn overconfident_events_come_down_to_their_true_rate() {
         let event = |index: usize| Event::new(3.0 * index as f64, 3.0 * index as f64 + 1.0, "dog");
         // Those claimed at 0.99 are right four times in five, and those at 0.7 once.
-        let found: Vec<Event> = (0..1000).map(|index| Event { confidence: Some([0.99, 0.7][index % 2]), ..event(index) }).collect();
+        let found: Vec<Event> =
+            (0..1000).map(|index| Event { confidence: Some([0.99, 0.7][index % 2]), ..event(index) }).collect();
         let truth: Vec<Event> = (0..1000).filter(|index| index / 2 % 5 < [4, 1][index % 2]).map(event).collect();
         let fitted = fit([(&truth[..], &found[..])].into_iter());
         assert!((fitted.of(Confidence::terms(0.99, 1.0)) - 0.8).abs() < 0.02);

@@ -40,8 +40,14 @@ impl Take {
         let totals = level::totals(power);
         let runs = level::runs(level::sounding(&totals), pause);
         let (start, end, level) = (runs.first()?.start, runs.last()?.end, level::clip_level(&totals));
-        let spans = runs.iter().filter_map(|run| Some(Span { class: class?, frames: run.start - start..run.end - start }));
-        Some(Self { power: power.slice(start..end).map(|power| power / level), spans: spans.collect(), isolated: true, origin })
+        let spans =
+            runs.iter().filter_map(|run| Some(Span { class: class?, frames: run.start - start..run.end - start }));
+        Some(Self {
+            power: power.slice(start..end).map(|power| power / level),
+            spans: spans.collect(),
+            isolated: true,
+            origin,
+        })
     }
 
     /// Whether a class sounds in it.
@@ -52,10 +58,13 @@ impl Take {
 
 /// Reads every file of a listing.
 pub fn load(listing: &Listing, extractor: &Extractor, done: impl Fn() + Sync) -> Result<Vec<Take>> {
-    let files: Vec<Result<Vec<Take>>> = listing.entries.par_iter().map(|entry| takes(entry, extractor)).inspect(|_| done()).collect();
+    let files: Vec<Result<Vec<Take>>> =
+        listing.entries.par_iter().map(|entry| takes(entry, extractor)).inspect(|_| done()).collect();
     let takes: Vec<Take> = files.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
     match (0..listing.classes.len()).find(|&class| !takes.iter().any(|take| take.has(class))) {
-        Some(class) => Err(Error::Invalid(format!("the examples of the class {:?} are all silent", listing.classes[class]))),
+        Some(class) => {
+            Err(Error::Invalid(format!("the examples of the class {:?} are all silent", listing.classes[class])))
+        }
         None => Ok(takes),
     }
 }
@@ -69,7 +78,9 @@ fn takes(entry: &Entry, extractor: &Extractor) -> Result<Vec<Take>> {
     loop {
         let (mut piece, last) = cutter.read(&mut reader)?;
         // A clip shorter than a frame still gives one, with the sound in its middle.
-        let short = (features.frame * reader.sample_rate() as usize).div_ceil(features.sample_rate as usize).saturating_sub(piece.samples.len());
+        let short = (features.frame * reader.sample_rate() as usize)
+            .div_ceil(features.sample_rate as usize)
+            .saturating_sub(piece.samples.len());
         piece.samples.splice(..0, vec![0.0; short / 2]);
         piece.samples.extend(vec![0.0; short.div_ceil(2)]);
         let power = extractor.power(&piece.samples, reader.sample_rate())?;
@@ -108,7 +119,10 @@ fn takes(entry: &Entry, extractor: &Extractor) -> Result<Vec<Take>> {
     if let Role::Recording(events) = &entry.role
         && let Some((_, onset, _)) = events.iter().find(|event| event.1 > reader.position())
     {
-        return Err(Error::content(&entry.path, format!("a label starts at {onset} s, but the recording lasts {:.3} s", reader.position())));
+        return Err(Error::content(
+            &entry.path,
+            format!("a label starts at {onset} s, but the recording lasts {:.3} s", reader.position()),
+        ));
     }
     takes.extend(empty);
     Ok(takes)
@@ -139,8 +153,13 @@ pub fn set_aside(takes: &[Take], classes: usize, rng: &mut impl Rng) -> Vec<bool
         let mut candidates = origins_of[class].clone();
         candidates.shuffle(rng);
         for origin in candidates {
-            let spare = |&class: &usize| taken[class] < (origins_of[class].len() * 2 / 5).min(origins_of[class].len().saturating_sub(2));
-            if !aside[origin] && taken[class] < (origins_of[class].len() + 2) / 4 && classes_of[origin].iter().all(spare) {
+            let spare = |&class: &usize| {
+                taken[class] < (origins_of[class].len() * 2 / 5).min(origins_of[class].len().saturating_sub(2))
+            };
+            if !aside[origin]
+                && taken[class] < (origins_of[class].len() + 2) / 4
+                && classes_of[origin].iter().all(spare)
+            {
                 aside[origin] = true;
                 classes_of[origin].iter().for_each(|&class| taken[class] += 1);
             }

@@ -75,19 +75,31 @@ impl Listing {
         let used: BTreeSet<&String> = table.values().flatten().map(|event| &event.label).collect();
         let classes: Vec<String> = used.into_iter().filter(|label| !audio::is_background(label)).cloned().collect();
         let mut spellings = HashMap::new();
-        if let Some((one, other)) = classes.iter().find_map(|name| Some((spellings.insert(name.to_lowercase(), name)?, name))) {
-            return Err(Error::content(labels, format!("the labels {one:?} and {other:?} differ only in case: spell them alike")));
+        if let Some((one, other)) =
+            classes.iter().find_map(|name| Some((spellings.insert(name.to_lowercase(), name)?, name)))
+        {
+            return Err(Error::content(
+                labels,
+                format!("the labels {one:?} and {other:?} differ only in case: spell them alike"),
+            ));
         }
         let names = Names::new(recordings.iter().map(|recording| recording.name.as_str()));
         let mut events = vec![(unlabelled == Unlabelled::Empty).then(Vec::new); recordings.len()];
         for (name, rows) in &table {
             let index = names.find(name).map_err(|problem| Error::content(labels, problem))?;
-            let index = index.ok_or_else(|| Error::content(labels, format!("it names {name:?}, which is not in {}", folder.display())))?;
-            let known = rows.iter().filter_map(|event| Some((classes.binary_search(&event.label).ok()?, event.onset, event.offset)));
+            let index = index.ok_or_else(|| {
+                Error::content(labels, format!("it names {name:?}, which is not in {}", folder.display()))
+            })?;
+            let known = rows
+                .iter()
+                .filter_map(|event| Some((classes.binary_search(&event.label).ok()?, event.onset, event.offset)));
             events[index].get_or_insert_default().extend(known);
         }
-        let files: Vec<_> =
-            recordings.iter().zip(events).filter_map(|(recording, events)| Some((recording.path.clone(), Role::Recording(events?)))).collect();
+        let files: Vec<_> = recordings
+            .iter()
+            .zip(events)
+            .filter_map(|(recording, events)| Some((recording.path.clone(), Role::Recording(events?))))
+            .collect();
         let skipped = recordings.len() - files.len();
         Self::new(classes, files, skipped).map_err(|problem| Error::content(labels, problem))
     }

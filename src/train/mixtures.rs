@@ -55,7 +55,9 @@ fn runs(settings: &Settings, take: &Take, class: Option<usize>, alone: bool) -> 
     } else if let (false, Some(_), Some(floor)) = (take.isolated, class, settings.floor) {
         let background = level::background(&power, &totals, floor.quantile);
         for row in power.rows_mut() {
-            row.iter_mut().zip(&background).for_each(|(power, floor)| *power = (*power - crate::knob("SUBF", 2.0) * floor).max(0.1 * *power));
+            row.iter_mut()
+                .zip(&background)
+                .for_each(|(power, floor)| *power = (*power - crate::knob("SUBF", 2.0) * floor).max(0.1 * *power));
         }
     }
     level::runs(wanted, 0).into_iter().map(|run| power.slice(run)).collect()

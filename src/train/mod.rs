@@ -94,7 +94,11 @@ pub fn train(listing: &Listing, options: &Options, progress: impl Fn(Progress) +
     };
     let read = AtomicUsize::new(0);
     let takes = corpus::load(listing, &Extractor::new(features)?, || {
-        progress(Progress { stage: "reading", done: read.fetch_add(1, Ordering::Relaxed) + 1, total: listing.entries.len() });
+        progress(Progress {
+            stage: "reading",
+            done: read.fetch_add(1, Ordering::Relaxed) + 1,
+            total: listing.entries.len(),
+        });
     })?;
     let settings = presets::settings(options, features, &listing.classes);
     if options.preset == Preset::Paper {
@@ -106,12 +110,19 @@ pub fn train(listing: &Listing, options: &Options, progress: impl Fn(Progress) +
     rayon::scope(|_| learn_and_calibrate(settings, &takes, options, &progress))
 }
 
-fn learn_and_calibrate(mut settings: Settings, takes: &[Take], options: &Options, progress: &impl Fn(Progress)) -> Result<Trained> {
+fn learn_and_calibrate(
+    mut settings: Settings,
+    takes: &[Take],
+    options: &Options,
+    progress: &impl Fn(Progress),
+) -> Result<Trained> {
     let (features, classes) = (settings.features, settings.classes.len());
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(options.seed);
     let all: Vec<&Take> = takes.iter().collect();
     let is_aside = corpus::set_aside(takes, classes, &mut rng);
-    let [kept, aside] = [false, true].map(|wanted| takes.iter().zip(&is_aside).filter(|pair| *pair.1 == wanted).map(|pair| pair.0).collect::<Vec<_>>());
+    let [kept, aside] = [false, true].map(|wanted| {
+        takes.iter().zip(&is_aside).filter(|pair| *pair.1 == wanted).map(|pair| pair.0).collect::<Vec<_>>()
+    });
     let strangers = strangers::strangers(&features, STRANGERS, rng.random());
     let strangers: Vec<Take> = strangers.iter().filter_map(|power| Take::clip(power, None, usize::MAX, 0)).collect();
     let hiss = strangers::hiss(&features, HISS, &mut rng);
@@ -119,7 +130,8 @@ fn learn_and_calibrate(mut settings: Settings, takes: &[Take], options: &Options
     Scale::USUAL.apply(&paces, &mut settings);
 
     let total = options.steps.unwrap_or_else(|| steps(takes));
-    let mut learner = settings.guide.as_ref().map(|guide| Learner::new(guide.layers(features.bands, classes + 1), total, rng.fork()));
+    let mut learner =
+        settings.guide.as_ref().map(|guide| Learner::new(guide.layers(features.bands, classes + 1), total, rng.fork()));
     let mut learn = |takes: &[&Take], steps: Range<usize>, settings: Settings| {
         let pool = Pool::new(takes, &strangers, &hiss, classes);
         if let Some(learner) = &mut learner {

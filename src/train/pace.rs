@@ -52,7 +52,8 @@ impl Scale {
     /// Sets every class's rule, but for its threshold.
     pub fn apply(self, paces: &[Pace], settings: &mut Settings) {
         for (class, pace) in settings.classes.iter_mut().zip(paces) {
-            let [blur, gap, shortest] = [self.blur * pace.typical, self.gap * pace.pause, self.shortest * pace.short].map(|frames| frames.round() as usize);
+            let [blur, gap, shortest] = [self.blur * pace.typical, self.gap * pace.pause, self.shortest * pace.short]
+                .map(|frames| frames.round() as usize);
             class.rule = Rule { blur, gap, shortest, ..class.rule };
         }
     }

@@ -36,9 +36,17 @@ pub fn settings(options: &Options, features: Features, names: &[String]) -> Sett
     }
     let k = |name: &str, default: usize| knob(name, default as f32) as usize;
     let guide = GuideSettings {
-        convolutions: vec![[k("C1", 16), k("T1", 2), 2], [k("C2", 32), k("T2", 1), 2], [k("C3", 64), k("T3", 1), k("F3", 4)]],
+        convolutions: vec![
+            [k("C1", 16), k("T1", 2), 2],
+            [k("C2", 32), k("T2", 1), 2],
+            [k("C3", 64), k("T3", 1), k("F3", 4)],
+        ],
         width: k("W", 96),
-        dilations: std::env::var("DILS").unwrap_or("1,2,0,4,0,1".into()).split(',').map(|x| x.parse().unwrap()).collect(),
+        dilations: std::env::var("DILS")
+            .unwrap_or("1,2,0,4,0,1".into())
+            .split(',')
+            .map(|x| x.parse().unwrap())
+            .collect(),
     };
     Settings {
         features,

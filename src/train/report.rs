@@ -42,7 +42,10 @@ pub fn report(settings: &Settings, takes: &[Take], scores: Option<&Scores>) -> V
         name: class.name.clone(),
         recordings: origins[index].len(),
         seconds: frames[index] as f64 * settings.features.step(),
-        held_out: scores.and_then(|scores| scores.segments.classes.get(&class.name)).copied().filter(|tally| tally.truth > 0),
+        held_out: scores
+            .and_then(|scores| scores.segments.classes.get(&class.name))
+            .copied()
+            .filter(|tally| tally.truth > 0),
     };
     settings.classes.iter().enumerate().map(class).collect()
 }

@@ -11,7 +11,9 @@ use crate::guide::learn::Example;
 use crate::knob;
 
 /// Frames in a training example.
-fn frames_() -> usize { knob("FRAMES", 128.0) as usize }
+fn frames_() -> usize {
+    knob("FRAMES", 128.0) as usize
+}
 
 /// Takes to draw mixtures from.
 pub struct Pool<'a> {
@@ -72,7 +74,8 @@ impl<'a> Pool<'a> {
             }
         }
         let all = example.power.width();
-        let bands = if rng.random_bool(knob("PMISS", 0.15).into()) { rng.random_range(all.div_ceil(3)..=all) } else { all };
+        let bands =
+            if rng.random_bool(knob("PMISS", 0.15).into()) { rng.random_range(all.div_ceil(3)..=all) } else { all };
         let gain = decibels(rng.random_range(knob("LLO", -9.0)..knob("LHI", 5.0)));
         Example { power: Grid::from_fn(frames_(), bands, |frame, band| gain * example.power[frame][band]), ..example }
     }
@@ -81,14 +84,19 @@ impl<'a> Pool<'a> {
     /// in order, counted by `turn`.
     pub fn scene(&self, frames: usize, turn: &mut usize, rng: &mut impl Rng) -> Example {
         let mut scene = self.background(frames, -35.0, rng);
-        let kinds: Vec<&Vec<&Take>> = self.by_class.iter().chain(&self.others[..1]).filter(|takes| !takes.is_empty()).collect();
+        let kinds: Vec<&Vec<&Take>> =
+            self.by_class.iter().chain(&self.others[..1]).filter(|takes| !takes.is_empty()).collect();
         let (mut busy_until, mut start) = (vec![0; kinds.len()], rng.random_range(0..32));
         while start < frames && !kinds.is_empty() {
             let kind = (*turn + rng.random_range(..kinds.len().min(4))) % kinds.len();
             if busy_until[kind] <= start && busy_until.iter().filter(|&&end| end > start).count() < 3 {
                 let take = kinds[kind][rng.random_range(..kinds[kind].len())];
                 let gains = vec![decibels(rng.random_range(-6.0..6.0)); take.power.width()];
-                add(&mut scene, take, &Placement { start: -(start as f32), speed: 1.0, shift: 0.0, gains, echo: [0.0; 2], contrast: 1.0 });
+                add(
+                    &mut scene,
+                    take,
+                    &Placement { start: -(start as f32), speed: 1.0, shift: 0.0, gains, echo: [0.0; 2], contrast: 1.0 },
+                );
                 busy_until[kind] = start + take.power.len() + 16;
                 *turn += 1;
             }
@@ -102,7 +110,9 @@ impl<'a> Pool<'a> {
         let (bands, start) = (self.hiss.width(), rng.random_range(..self.hiss.len()));
         let gains = colour(bands, 8.0, rng);
         let scale = decibels(level) / gains.iter().sum::<f32>();
-        let power = Grid::from_fn(frames, bands, |frame, band| scale * gains[band] * self.hiss[(start + frame) % self.hiss.len()][band]);
+        let power = Grid::from_fn(frames, bands, |frame, band| {
+            scale * gains[band] * self.hiss[(start + frame) % self.hiss.len()][band]
+        });
         Example { power, sounding: Grid::filled(frames, self.by_class.len() + 1, false) }
     }
 
@@ -114,16 +124,29 @@ impl<'a> Pool<'a> {
         let landing = rng.random_range(0.0..frames_() as f32) * speed;
         let mut gains = colour(bands, knob("COL", 4.0), rng);
         if knob("RIPPLE", 0.0) > 0.0 {
-            let (size, period, phase) = (knob("RIPPLE", 0.0) * rng.random::<f32>(), rng.random_range(0.3..1.5), rng.random_range(0.0..6.3));
-            gains.iter_mut().enumerate().for_each(|(band, gain)| *gain *= decibels(size * (band as f32 * period + phase).sin()));
+            let (size, period, phase) =
+                (knob("RIPPLE", 0.0) * rng.random::<f32>(), rng.random_range(0.3..1.5), rng.random_range(0.0..6.3));
+            gains
+                .iter_mut()
+                .enumerate()
+                .for_each(|(band, gain)| *gain *= decibels(size * (band as f32 * period + phase).sin()));
         }
         let mean: Vec<f32> = (0..bands).map(|band| take.power.column(band).step_by(4).sum::<f32>() + 1e-9).collect();
-        let scale = decibels(rng.random_range(-6.0..6.0)) * mean.iter().sum::<f32>() / mean.iter().zip(&gains).map(|(a, b)| a * b).sum::<f32>();
+        let scale = decibels(rng.random_range(-6.0..6.0)) * mean.iter().sum::<f32>()
+            / mean.iter().zip(&gains).map(|(a, b)| a * b).sum::<f32>();
         gains.iter_mut().for_each(|gain| *gain *= scale);
         let shift = knob("SHIFT", 2.5) * bands as f32 / 64.0 * rng.random_range(-1.0..1.0);
-        let echo = if rng.random_bool(knob("ECHO", 0.0).into()) { [decibels(rng.random_range(-15.0..0.0)), rng.random_range(0.3..0.85)] } else { [0.0; 2] };
+        let echo = if rng.random_bool(knob("ECHO", 0.0).into()) {
+            [decibels(rng.random_range(-15.0..0.0)), rng.random_range(0.3..0.85)]
+        } else {
+            [0.0; 2]
+        };
         let contrast = 1.0 + knob("CONTRAST", 0.0) * rng.random_range(-1.0..1.0);
-        add(example, take, &Placement { start: rng.random_range(focus) as f32 - landing, speed, shift, gains, echo, contrast });
+        add(
+            example,
+            take,
+            &Placement { start: rng.random_range(focus) as f32 - landing, speed, shift, gains, echo, contrast },
+        );
     }
 }
 
@@ -144,7 +167,8 @@ fn add(example: &mut Example, take: &Take, placement: &Placement) {
         let from = from.rem_euclid(frames) as usize;
         let source = &take.power[from];
         let swing = (source.iter().sum::<f32>() + 0.003).powf(placement.contrast - 1.0);
-        for (((power, tail), gain), &(band, upper)) in power.iter_mut().zip(&mut tail).zip(&placement.gains).zip(&taps) {
+        for (((power, tail), gain), &(band, upper)) in power.iter_mut().zip(&mut tail).zip(&placement.gains).zip(&taps)
+        {
             let direct = swing * gain * (source[band] + upper * (source[(band + 1).min(bands - 1)] - source[band]));
             *power += direct + wet * *tail;
             *tail += (1.0 - kept) * (direct + 1e-20 - *tail);
@@ -156,8 +180,10 @@ fn add(example: &mut Example, take: &Take, placement: &Placement) {
 
 /// Gains that vary smoothly over the bands, by about `depth` decibels.
 fn colour(bands: usize, depth: f32, rng: &mut impl Rng) -> Vec<f32> {
-    let waves = [1f32, 2.0, 3.0, 4.0, 5.0].map(|order| (order, 0.7 * depth / order.sqrt() * rng.sample::<f32, _>(StandardNormal)));
-    let gain = |band: usize| waves.iter().map(|(order, size)| size * (PI * order * band as f32 / bands as f32).cos()).sum();
+    let waves = [1f32, 2.0, 3.0, 4.0, 5.0]
+        .map(|order| (order, 0.7 * depth / order.sqrt() * rng.sample::<f32, _>(StandardNormal)));
+    let gain =
+        |band: usize| waves.iter().map(|(order, size)| size * (PI * order * band as f32 / bands as f32).cos()).sum();
     (0..bands).map(|band| decibels(gain(band))).collect()
 }
 

@@ -58,23 +58,31 @@ impl Canvas<'_> {
     fn talk(&mut self, rng: &mut impl Rng) {
         let (pitch, size, tilt) = (spread(rng, 85.0, 260.0), spread(rng, 0.9, 1.2), rng.random_range(0.0..1.6));
         let (low_cut, breath) = (spread(rng, 60.0, 400.0), spread(rng, 0.003, 0.2));
-        let vowel = |rng: &mut dyn Rng| [(280.0, 800.0), (850.0, 2300.0), (2300.0, 3000.0), (3300.0, 4200.0)].map(|(low, high)| size * rng.random_range(low..high));
+        let vowel = |rng: &mut dyn Rng| {
+            [(280.0, 800.0), (850.0, 2300.0), (2300.0, 3000.0), (3300.0, 4200.0)]
+                .map(|(low, high)| size * rng.random_range(low..high))
+        };
         let mut frame = 0;
         while frame < FRAMES {
             let (length, level) = (self.frames(spread(rng, 0.08, 0.45)), spread(rng, 0.06, 1.0));
-            let (from, to, start, glide) = (vowel(rng), vowel(rng), pitch * spread(rng, 0.8, 1.35), spread(rng, 0.75, 1.25));
+            let (from, to, start, glide) =
+                (vowel(rng), vowel(rng), pitch * spread(rng, 0.8, 1.35), spread(rng, 0.75, 1.25));
             for step in 0..length {
                 let progress = (step as f32 + 0.5) / length as f32;
                 let envelope = |hz: f32| {
                     let resonance = |(from, to): (&f32, &f32)| {
                         let ratio = hz / (from + (to - from) * progress);
-                        1.0 / ((1.0 - ratio * ratio).powi(2) + 0.02 * ratio * ratio) * (ratio * ratio).max(1.0).powf(0.6)
+                        1.0 / ((1.0 - ratio * ratio).powi(2) + 0.02 * ratio * ratio)
+                            * (ratio * ratio).max(1.0).powf(0.6)
                     };
-                    let shape = from.iter().zip(&to).map(resonance).product::<f32>() / (1.0 + hz / 150.0).powf(2.0 + tilt);
+                    let shape =
+                        from.iter().zip(&to).map(resonance).product::<f32>() / (1.0 + hz / 150.0).powf(2.0 + tilt);
                     level * (PI * progress).sin() * shape / (1.0 + (low_cut / hz).powi(4))
                 };
                 let hz = start * glide.powf(progress);
-                (1..=(6000.0 / hz) as usize).for_each(|k| self.tone(frame + step, k as f32 * hz, envelope(k as f32 * hz) * spread(rng, 0.6, 1.6)));
+                (1..=(6000.0 / hz) as usize).for_each(|k| {
+                    self.tone(frame + step, k as f32 * hz, envelope(k as f32 * hz) * spread(rng, 0.6, 1.6))
+                });
                 self.noise(frame + step, |band_hz| breath * envelope(band_hz) / hz, rng);
             }
             frame += length;
@@ -94,11 +102,13 @@ impl Canvas<'_> {
         let beat = spread(rng, 0.11, 0.5);
         for _ in 0..rng.random_range(1..6) {
             let (root, rolloff, level) = (spread(rng, 55.0, 900.0), rng.random_range(1.0..4.5), spread(rng, 0.05, 1.0));
-            let (ring, vibrato) = if rng.random_bool(0.6) { (spread(rng, 0.05, 0.8), 0.0) } else { (20.0, rng.random_range(0.0..0.015)) };
+            let (ring, vibrato) =
+                if rng.random_bool(0.6) { (spread(rng, 0.05, 0.8), 0.0) } else { (20.0, rng.random_range(0.0..0.015)) };
             let timbre: Vec<f32> = (1..=24).map(|k| spread(rng, 0.2, 2.0) / (k as f32).powf(rolloff)).collect();
             let (mut time, pace) = (0.0, beat * 2f32.powi(rng.random_range(0..3)));
             while self.frames(time) < FRAMES {
-                let (hz, length) = (root * 2f32.powf(rng.random_range(0..13) as f32 / 12.0), pace * rng.random_range(1..3) as f32);
+                let (hz, length) =
+                    (root * 2f32.powf(rng.random_range(0..13) as f32 / 12.0), pace * rng.random_range(1..3) as f32);
                 let level = level * spread(rng, 0.3, 1.0);
                 for step in 0..self.frames(length) {
                     let (frame, age) = (self.frames(time) + step - 1, step as f32 * self.features.step() as f32);
@@ -112,7 +122,8 @@ impl Canvas<'_> {
             }
         }
         for _ in 0..rng.random_range(0..3) {
-            let (centre, ring, period) = (spread(rng, 60.0, 8000.0), spread(rng, 0.02, 0.12), self.frames(beat * rng.random_range(1..4) as f32));
+            let (centre, ring, period) =
+                (spread(rng, 60.0, 8000.0), spread(rng, 0.02, 0.12), self.frames(beat * rng.random_range(1..4) as f32));
             let level = spread(rng, 0.003, 0.3) / centre;
             for frame in 0..FRAMES {
                 let fade = (-((frame % period) as f32) * self.features.step() as f32 / ring).exp();
@@ -137,7 +148,9 @@ impl Canvas<'_> {
     fn tone(&mut self, frame: usize, hz: f32, power: f32) {
         for (offset, share) in [(-1.0, 0.17), (0.0, 0.66), (1.0, 0.17)] {
             let position = self.features.position(hz + offset * self.features.bin_hz());
-            for (band, weight) in [(position.floor() - 1.0, 1.0 - position.fract()), (position.floor(), position.fract())] {
+            for (band, weight) in
+                [(position.floor() - 1.0, 1.0 - position.fract()), (position.floor(), position.fract())]
+            {
                 if frame < FRAMES && (0.0..self.features.bands as f32).contains(&band) {
                     self.power[frame][band as usize] += power * share * weight;
                 }
@@ -148,7 +161,9 @@ impl Canvas<'_> {
     /// Noise with some power per hertz.
     fn noise(&mut self, frame: usize, density: impl Fn(f32) -> f32, rng: &mut impl Rng) {
         for band in (0..self.features.bands).filter(|_| frame < FRAMES) {
-            let power = density(self.features.frequency(band as f32 + 1.0)) * self.width(band) * fluctuation(self.bins(band), rng);
+            let power = density(self.features.frequency(band as f32 + 1.0))
+                * self.width(band)
+                * fluctuation(self.bins(band), rng);
             self.power[frame][band] += power;
         }
     }

@@ -64,7 +64,8 @@ impl Overrides {
 pub fn choose(listing: &Listing, overrides: &Overrides) -> Result<Features> {
     let survey = |class: usize| {
         let files: Vec<&Entry> = listing.entries.iter().filter(|entry| entry.role.classes().contains(&class)).collect();
-        let extents = files.iter().step_by(files.len().div_ceil(FILES_PER_CLASS).max(1)).map(|entry| extent(entry, class));
+        let extents =
+            files.iter().step_by(files.len().div_ceil(FILES_PER_CLASS).max(1)).map(|entry| extent(entry, class));
         Ok(extents.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect::<Vec<Extent>>())
     };
     let classes: Vec<_> = (0..listing.classes.len()).into_par_iter().map(survey).collect();
@@ -90,7 +91,9 @@ pub fn choose(listing: &Listing, overrides: &Overrides) -> Result<Features> {
 fn extent(entry: &Entry, class: usize) -> Result<Option<Extent>> {
     let events: Vec<(f64, f64)> = match &entry.role {
         Role::Clip(_) => Vec::new(),
-        Role::Recording(events) => events.iter().filter(|event| event.0 == class).map(|event| (event.1, event.2)).collect(),
+        Role::Recording(events) => {
+            events.iter().filter(|event| event.0 == class).map(|event| (event.1, event.2)).collect()
+        }
     };
     let start = events.iter().map(|event| (event.0 - SECONDS / 2.0).max(0.0)).reduce(f64::min).unwrap_or(0.0);
     let mut reader = Reader::open(&entry.path, None)?;
@@ -102,7 +105,8 @@ fn extent(entry: &Entry, class: usize) -> Result<Option<Extent>> {
     {
         samples.extend_from_slice(more);
     }
-    let features = Features { sample_rate, frame: 512, hop: 256, bands: 48, low_hz: 0.0, high_hz: sample_rate as f32 / 2.0 };
+    let features =
+        Features { sample_rate, frame: 512, hop: 256, bands: 48, low_hz: 0.0, high_hz: sample_rate as f32 / 2.0 };
     samples.resize(samples.len().max(features.frame), 0.0);
     let power = Extractor::new(features)?.power(&samples, sample_rate)?;
     let totals = level::totals(&power);

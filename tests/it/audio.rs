@@ -9,7 +9,9 @@ use proptest::prelude::*;
 use crate::common::seeded;
 
 fn tone(hz: f32, rate: u32, samples: usize) -> Vec<f32> {
-    (0..samples).map(|index| 0.5 * (TAU * (f64::from(hz) * index as f64 / f64::from(rate)).fract() as f32).sin()).collect()
+    (0..samples)
+        .map(|index| 0.5 * (TAU * (f64::from(hz) * index as f64 / f64::from(rate)).fract() as f32).sin())
+        .collect()
 }
 
 fn chunk(name: &[u8; 4], declared: u32, body: &[u8]) -> Vec<u8> {
@@ -19,7 +21,11 @@ fn chunk(name: &[u8; 4], declared: u32, body: &[u8]) -> Vec<u8> {
 fn format(tag: u16, channels: u16, bits: u16) -> Vec<u8> {
     let block = channels * bits / 8;
     let rates = [8000u32.to_le_bytes(), (8000 * u32::from(block)).to_le_bytes()].concat();
-    chunk(b"fmt ", 16, &[&tag.to_le_bytes()[..], &channels.to_le_bytes(), &rates, &block.to_le_bytes(), &bits.to_le_bytes()].concat())
+    chunk(
+        b"fmt ",
+        16,
+        &[&tag.to_le_bytes()[..], &channels.to_le_bytes(), &rates, &block.to_le_bytes(), &bits.to_le_bytes()].concat(),
+    )
 }
 
 fn riff(magic: &[u8; 4], declared: u32, chunks: &[&[u8]]) -> Vec<u8> {
@@ -53,7 +59,11 @@ fn compressed_formats_keep_their_length_level_and_timing() {
 fn wrong_length_fields_lose_no_audio_and_add_none() {
     let (bytes, samples) = ramp();
     let (pcm, data) = (format(1, 1, 16), |declared: u32| chunk(b"data", declared, &bytes));
-    let ds64 = chunk(b"ds64", 28, &[[0; 8], 6000u64.to_le_bytes(), [0; 8]].concat().into_iter().chain([0; 4]).collect::<Vec<_>>());
+    let ds64 = chunk(
+        b"ds64",
+        28,
+        &[[0; 8], 6000u64.to_le_bytes(), [0; 8]].concat().into_iter().chain([0; 4]).collect::<Vec<_>>(),
+    );
     let notes = chunk(b"guan", 11, b"GUANO|V:1.0");
     let cases = [
         ("intact", riff(b"RIFF", 6036, &[&pcm, &data(6000)])),
@@ -73,7 +83,8 @@ fn wrong_length_fields_lose_no_audio_and_add_none() {
 
 #[test]
 fn channels_are_averaged_or_picked_and_bad_floats_are_silence() {
-    let floats: Vec<u8> = [0.5, 0.25, f32::NAN, f32::INFINITY, -1.0, 0.0].into_iter().flat_map(f32::to_le_bytes).collect();
+    let floats: Vec<u8> =
+        [0.5, 0.25, f32::NAN, f32::INFINITY, -1.0, 0.0].into_iter().flat_map(f32::to_le_bytes).collect();
     let file = riff(b"RIFF", 60, &[&format(3, 2, 32), &chunk(b"data", 24, &floats)]);
     assert_eq!(read(&file, None).unwrap(), [0.375, 0.0, -0.5]);
     assert_eq!(read(&file, Some(1)).unwrap(), [0.25, 0.0, 0.0]);

@@ -27,7 +27,10 @@ fn json(folder: &Path, arguments: &str) -> Value {
 
 fn assert_refused(command: &mut Command, cause: &str) {
     let message = String::from_utf8(command.assert().failure().get_output().stderr.clone()).unwrap();
-    assert!(message.lines().count() == 1 && message.starts_with("error: ") && message.contains(cause), "{command:?}: {message}");
+    assert!(
+        message.lines().count() == 1 && message.starts_with("error: ") && message.contains(cause),
+        "{command:?}: {message}"
+    );
 }
 
 /// A folder with `clips`, `scene.wav` and `good.model`.
@@ -57,8 +60,13 @@ fn mix_train_detect_and_eval_work_together() {
     assert!(notes.contains("3 recordings") && !notes.contains("software"), "{notes}");
     assert!(fs::read_to_string(folder.join("found.csv")).unwrap().starts_with("filename,onset,offset,event_label,"));
     let scores = json(folder, "eval scenes/truth.tsv found.csv --json");
-    assert!(scores["segments"]["f1"].as_f64().unwrap() > 0.85 && scores["segments"]["classes"]["dog"]["recall"].as_f64().unwrap() > 0.8, "{scores}");
-    let bytes = |threads: &str| succeed(folder, &format!("detect scenes -m new.model --backend cpu --threads {threads}")).0;
+    assert!(
+        scores["segments"]["f1"].as_f64().unwrap() > 0.85
+            && scores["segments"]["classes"]["dog"]["recall"].as_f64().unwrap() > 0.8,
+        "{scores}"
+    );
+    let bytes =
+        |threads: &str| succeed(folder, &format!("detect scenes -m new.model --backend cpu --threads {threads}")).0;
     assert_eq!(bytes("1"), bytes("4"));
 }
 
@@ -123,7 +131,10 @@ fn without_an_adapter_a_forced_gpu_says_what_to_do_and_auto_goes_on() {
         command
     };
     assert_refused(&mut hidden("detect scene.wav -m good.model --backend gpu"), "driver");
-    assert!(String::from_utf8_lossy(&hidden("detect scene.wav -m good.model").assert().success().get_output().stderr).contains("on cpu"));
+    assert!(
+        String::from_utf8_lossy(&hidden("detect scene.wav -m good.model").assert().success().get_output().stderr)
+            .contains("on cpu")
+    );
 }
 
 #[test]
@@ -138,7 +149,8 @@ fn devices_lists_the_adapter_that_detect_uses() {
 #[test]
 fn bench_and_simulate_give_their_figures_and_plots() {
     let folder = tempfile::tempdir().unwrap();
-    let results = json(folder.path(), "bench --particles 1024,2048 --streams 2 --threads 1 --backend cpu --frames 60 --json");
+    let results =
+        json(folder.path(), "bench --particles 1024,2048 --streams 2 --threads 1 --backend cpu --frames 60 --json");
     for (result, particles) in results.as_array().unwrap().iter().zip([1024, 2048]) {
         assert_eq!([&result["particles"], &result["streams"], &result["threads"]], [particles, 2, 1]);
         assert!(result["backend"] == "cpu" && (result["mean_sources"].as_f64().unwrap() - 2.0).abs() < 0.2);

@@ -33,12 +33,16 @@ fn the_papers_scene_is_heard_at_any_level_and_rate() {
 #[test]
 fn the_papers_scene_is_heard_on_the_gpu() {
     let Some(adapter) = adapter() else { return };
-    assert_hears_figure_3(&Options { backend: Backend::Gpu(adapter), ..Options::default() }, |samples| (samples, SAMPLE_RATE));
+    for backend in [Backend::Gpu(adapter.clone()), Backend::GpuResident(adapter)] {
+        assert_hears_figure_3(&Options { backend, ..Options::default() }, |samples| (samples, SAMPLE_RATE));
+    }
 }
 
 #[test]
 fn what_is_no_sound_gives_no_event() {
-    let dither: Vec<f32> = (0..80_000u32).map(|index| (index.wrapping_pow(3).wrapping_mul(2_654_435_761) >> 31) as f32 / 32768.0).collect();
+    let dither: Vec<f32> = (0..80_000u32)
+        .map(|index| (index.wrapping_pow(3).wrapping_mul(2_654_435_761) >> 31) as f32 / 32768.0)
+        .collect();
     let inputs = [vec![], vec![0.5; 100], vec![0.0; 80_000], vec![0.4; 80_000], vec![f32::NAN; 80_000], dither];
     for (number, samples) in inputs.iter().enumerate() {
         for rate in [SAMPLE_RATE, 44_100] {
@@ -65,13 +69,18 @@ fn cuts_neither_split_nor_double_nor_shift_events() {
 fn a_file_gives_the_same_result_alone_or_among_others_on_any_threads() {
     let folder = tempfile::tempdir().unwrap();
     for (number, seconds) in [90.0, 1.0, 3.0, 0.01, 31.0, 2.0, 2.0].into_iter().enumerate() {
-        let (samples, _) = synth::scene(&[(Animal::Dog, 0.0, seconds / 2.0), (Animal::Bird, seconds / 3.0, seconds)], seconds, 1);
+        let (samples, _) =
+            synth::scene(&[(Animal::Dog, 0.0, seconds / 2.0), (Animal::Bird, seconds / 3.0, seconds)], seconds, 1);
         audio::save(&folder.path().join(format!("{number}.wav")), &samples, SAMPLE_RATE).unwrap();
     }
     std::fs::write(folder.path().join("2-broken.wav"), "").unwrap();
     let recordings = audio::find(&[folder.path()]).unwrap();
-    let detector = Detector::new(model(), &Options { stream_seconds: Some(5.0), particles: Some(300), ..Options::default() }).unwrap();
-    let alone = |recording: &audio::Recording| Some(detector.detect(&audio::load(&recording.path, SAMPLE_RATE).ok()?, SAMPLE_RATE).unwrap());
+    let detector =
+        Detector::new(model(), &Options { stream_seconds: Some(5.0), particles: Some(300), ..Options::default() })
+            .unwrap();
+    let alone = |recording: &audio::Recording| {
+        Some(detector.detect(&audio::load(&recording.path, SAMPLE_RATE).ok()?, SAMPLE_RATE).unwrap())
+    };
     let expected: Vec<Option<Detection>> = recordings.iter().map(alone).collect();
     assert_eq!(expected.iter().flatten().count(), 7);
     for threads in [1, 3] {

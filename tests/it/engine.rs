@@ -53,7 +53,8 @@ fn assert_match_the_oracle(engines: &[Engine], batch: &[Query], case: &str) {
     let exact = |query: &Query, index: usize| {
         reference::score(engines[0].likelihood(), &query.frame, &query.hypotheses().get(index).collect::<Vec<_>>())
     };
-    let expected: Vec<Vec<f64>> = batch.iter().map(|query| (0..query.scores().len()).map(|index| exact(query, index)).collect()).collect();
+    let expected: Vec<Vec<f64>> =
+        batch.iter().map(|query| (0..query.scores().len()).map(|index| exact(query, index)).collect()).collect();
     for engine in engines {
         // The second round reuses the scorer's buffers, with the queries in another order.
         let (mut scorer, mut batch) = (engine.scorer(), batch.to_vec());
@@ -89,7 +90,11 @@ fn check_every_shape_and_power(backends: &[Backend]) {
                     query(&likelihood, 17, &vec![f32::INFINITY; bands], &[], rng),
                     query(&likelihood, 256, &power[..bands / 2], &floor, rng),
                 ];
-                assert_match_the_oracle(&engines(backends, &likelihood), &batch, &format!("{density:?}, {bands} bands, {powers:?}"));
+                assert_match_the_oracle(
+                    &engines(backends, &likelihood),
+                    &batch,
+                    &format!("{density:?}, {bands} bands, {powers:?}"),
+                );
             }
         }
     }
@@ -99,7 +104,8 @@ fn check_a_million(backends: &[Backend]) {
     let rng = &mut rng(2);
     for density in [Density::Linear, Density::Log] {
         let likelihood = likelihood(density, 5, 8, ORDINARY, rng);
-        let batch = [1_048_576, 4097, 65_535, 3].map(|len| query(&likelihood, len, &[0.1, 0.02, 0.5, 1e-3, 0.3], &[1e-3; 5], rng));
+        let batch = [1_048_576, 4097, 65_535, 3]
+            .map(|len| query(&likelihood, len, &[0.1, 0.02, 0.5, 1e-3, 0.3], &[1e-3; 5], rng));
         assert_match_the_oracle(&engines(backends, &likelihood), &batch, "a million");
     }
 }
@@ -146,6 +152,23 @@ fn the_gpu_matches_the_oracle_on_a_million_hypotheses() {
 }
 
 #[test]
+fn the_gpu_matches_the_oracle_on_either_side_of_the_limit_of_narrow_indices() {
+    let Some(adapter) = adapter() else { return };
+    for classes in [2047 / 23, 2047 / 23 + 1, 1024] {
+        let mixture = |class: usize| {
+            let means = Grid::from_fn(23, 2, |component, band| 1.0 + (class + 3 * component + band) as f32);
+            Mixture::new(vec![1.0 / 23.0; 23], means.clone(), means, 0.0)
+        };
+        let likelihood = Likelihood::new(Density::Log, &(0..classes).map(mixture).collect::<Vec<_>>(), 3).unwrap();
+        let mut query = Query::new(&likelihood, classes);
+        query.frame.observe(&[30.0, 50.0]);
+        (0..classes)
+            .for_each(|class| query.set(class, &[Source { class: class as u16, component: 22, gain: 8 }]).unwrap());
+        assert_match_the_oracle(&engines(&[Backend::Gpu(adapter.clone())], &likelihood), &[query], "many classes");
+    }
+}
+
+#[test]
 fn work_past_a_gpu_dispatch_is_split() {
     let Some(adapter) = adapter() else { return };
     let rng = &mut rng(3);
@@ -160,7 +183,8 @@ fn work_past_a_gpu_dispatch_is_split() {
 fn indices_and_queries_that_do_not_fit_are_refused() {
     let [small, large] = [3, 40].map(|bands| likelihood(Density::Log, bands, 1, ORDINARY, &mut rng(4)));
     let (mut query, good) = (Query::new(&small, 1), Source { class: 0, component: 0, gain: 0 });
-    for bad in [Source { class: CLASSES, ..good }, Source { component: COMPONENTS, ..good }, Source { gain: 9, ..good }] {
+    for bad in [Source { class: CLASSES, ..good }, Source { component: COMPONENTS, ..good }, Source { gain: 9, ..good }]
+    {
         assert!(query.set(0, &[bad]).is_err());
     }
     assert!(query.set(1, &[good]).is_err() && query.set(0, &[good, good]).is_err());

@@ -12,7 +12,8 @@ fn a_hand_worked_recording() {
     let truth = vec![Event::new(0.0, 2.0, "dog"), Event::new(1.0, 4.0, "bird")];
     let found = vec![Event::new(0.1, 2.0, "dog"), Event::new(1.0, 3.0, "rain")];
     let stray = vec![Event::new(0.0, 1.0, "dog")];
-    let tables = [Table::from([("a.wav".into(), truth)]), Table::from([("x/a.flac".into(), found), ("b.wav".into(), stray)])];
+    let tables =
+        [Table::from([("a.wav".into(), truth)]), Table::from([("x/a.flac".into(), found), ("b.wav".into(), stray)])];
     let scores = evaluate(&tables[0], &tables[1]).unwrap();
     assert_eq!(scores.segments.overall, Tally { truth: 5, found: 5, hits: 2, substitutions: 2 });
     assert_eq!((scores.segments.overall.f1(), scores.segments.overall.error_rate()), (Some(0.4), Some(0.8)));
@@ -22,7 +23,8 @@ fn a_hand_worked_recording() {
 }
 
 fn events() -> impl Strategy<Value = Vec<Event>> {
-    let event = (0.0..1.5f64, 0.0..1.5f64, "[ab]").prop_map(|(onset, length, label)| Event::new(onset, onset + length, label));
+    let event =
+        (0.0..1.5f64, 0.0..1.5f64, "[ab]").prop_map(|(onset, length, label)| Event::new(onset, onset + length, label));
     prop::collection::vec(event, 0..9)
 }
 
@@ -31,7 +33,9 @@ fn most_matches(truth: &[Event], found: &[&Event]) -> u64 {
     let Some((event, rest)) = truth.split_first() else { return 0 };
     let fits = |other: &Event| {
         let slack = 0.2f64.max(0.5 * (event.offset - event.onset));
-        other.label == event.label && (other.onset - event.onset).abs() <= 0.2 && (other.offset - event.offset).abs() <= slack
+        other.label == event.label
+            && (other.onset - event.onset).abs() <= 0.2
+            && (other.offset - event.offset).abs() <= slack
     };
     let taking = |index: usize| 1 + most_matches(rest, &[&found[..index], &found[index + 1..]].concat());
     (0..found.len()).filter(|&index| fits(found[index])).map(taking).fold(most_matches(rest, found), u64::max)

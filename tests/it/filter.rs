@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use overhear::Grid;
 use overhear::bench::Work;
 use overhear::engine::{Backend, Cloud, Dynamics, Engine, Key, Likelihood, Query, SimdLevel, Source, reference};
-use overhear::filter::{Filter, Posterior, Stream, exact};
+use overhear::filter::{Design, Filter, Posterior, Stream, exact};
 use overhear::model::{Density, Mixture, Moves};
 use overhear::simulate::{Generator, Method, simulate};
 use rand::prelude::*;
@@ -32,7 +32,7 @@ unsafe impl GlobalAlloc for Counting {
 static ALLOCATOR: Counting = Counting;
 
 fn run(backend: &Backend, work: &Work, particles: usize, streams: &[Stream]) -> Vec<Posterior> {
-    Filter::new(backend, Density::Log, &work.mixtures, &Work::MOVES, particles).unwrap().run(streams).unwrap()
+    Filter::new(backend, &work.design(particles)).unwrap().run(streams).unwrap()
 }
 
 /// Three classes of two components on two bands, and frames that leave real doubt about which sound.
@@ -57,10 +57,15 @@ fn set_likelihoods(density: Density, mixtures: &[Mixture], temper: f32, stream: 
         frame.observe(&stream.power[time]);
         let weight = |choice: usize| {
             let classes = (0..3).filter(|class| set >> class & 1 == 1);
-            let sources: Vec<_> = classes.clone().map(|class| Source { class: class as u16, component: (choice >> class & 1) as u8, gain: 0 }).collect();
-            let evidence: f32 = classes.map(|class| stream.evidence.as_ref().map_or(0.0, |evidence| evidence[time][class])).sum();
+            let sources: Vec<_> = classes
+                .clone()
+                .map(|class| Source { class: class as u16, component: (choice >> class & 1) as u8, gain: 0 })
+                .collect();
+            let evidence: f32 =
+                classes.map(|class| stream.evidence.as_ref().map_or(0.0, |evidence| evidence[time][class])).sum();
             let prior: f32 = (0..3).map(|class| mixtures[class].weights[choice >> class & 1]).product();
-            f64::from(prior) * (f64::from(temper) * reference::score(&likelihood, &frame, &sources) + f64::from(evidence)).exp()
+            f64::from(prior)
+                * (f64::from(temper) * reference::score(&likelihood, &frame, &sources) + f64::from(evidence)).exp()
         };
         (0..8).map(weight).sum()
     })
@@ -68,7 +73,9 @@ fn set_likelihoods(density: Density, mixtures: &[Mixture], temper: f32, stream: 
 
 fn check_against_the_exact_filter(backend: &Backend) {
     const PARTICLES: usize = 50_001;
-    for (density, advised, inject) in [(Density::Linear, false, true), (Density::Log, false, false), (Density::Log, true, false)] {
+    for (density, advised, inject) in
+        [(Density::Linear, false, true), (Density::Log, false, false), (Density::Log, true, false)]
+    {
         let (mixtures, stream) = small_world(advised);
         let moves = Moves { birth: 0.15, death: 0.1, temper: 0.6, inject, ..Moves::paper(3) };
         let chain = exact::Chain {
@@ -79,10 +86,19 @@ fn check_against_the_exact_filter(backend: &Backend) {
             targets: [vec![0.0], vec![1.0 / 7.0; 7]].concat(),
         };
         let expected = exact::filter(&chain, &set_likelihoods(density, &mixtures, moves.temper, &stream)).unwrap();
-        let found = Filter::new(backend, density, &mixtures, &moves, PARTICLES).unwrap().run(&[stream]).unwrap();
+        let found = Filter::new(
+            backend,
+            &Design { density, mixtures: &mixtures, moves, smoothing: None, particles: PARTICLES },
+        )
+        .unwrap()
+        .run(&[stream])
+        .unwrap();
         assert!(expected.presence.cells().iter().filter(|chance| (0.2..0.8).contains(*chance)).count() > 20);
         for (found, expected) in found[0].presence.cells().iter().zip(expected.presence.cells()) {
-            assert!((found - expected).abs() < 0.02, "{backend}, {density:?}, advised {advised}: {found} for {expected}");
+            assert!(
+                (found - expected).abs() < 0.02,
+                "{backend}, {density:?}, advised {advised}: {found} for {expected}"
+            );
         }
     }
 }
@@ -95,12 +111,13 @@ fn many_particles_approach_the_exact_filter() {
 #[test]
 fn many_particles_approach_the_exact_filter_on_the_gpu() {
     let Some(adapter) = adapter() else { return };
-    check_against_the_exact_filter(&Backend::Gpu(adapter));
+    [Backend::Gpu(adapter.clone()), Backend::GpuResident(adapter)].iter().for_each(check_against_the_exact_filter);
 }
 
 fn check_independence_of_threads_and_batching(backend: &Backend) {
     let work = Work::new(10, 20).unwrap();
-    let streams: Vec<Stream> = [7, 0, 12, 1, 12].into_iter().enumerate().map(|(number, frames)| work.stream(number, frames)).collect();
+    let streams: Vec<Stream> =
+        [7, 0, 12, 1, 12].into_iter().enumerate().map(|(number, frames)| work.stream(number, frames)).collect();
     for particles in [1, 300, 20_001] {
         let together = on_threads(1, || run(backend, &work, particles, &streams));
         for threads in [2, 7] {
@@ -120,16 +137,35 @@ fn neither_threads_nor_batching_change_a_result() {
 #[test]
 fn neither_threads_nor_batching_change_a_result_on_the_gpu() {
     let Some(adapter) = adapter() else { return };
-    check_independence_of_threads_and_batching(&Backend::Gpu(adapter));
+    [Backend::Gpu(adapter.clone()), Backend::GpuResident(adapter)]
+        .iter()
+        .for_each(check_independence_of_threads_and_batching);
 }
 
 #[test]
 fn the_sounding_classes_are_found_among_few_or_many() {
-    for (classes, backend) in [10, 100].into_iter().flat_map(|classes| cpus().into_iter().map(move |backend| (classes, backend))) {
+    for (classes, backend) in
+        [10, 100].into_iter().flat_map(|classes| cpus().into_iter().map(move |backend| (classes, backend)))
+    {
         let work = Work::new(classes, 32).unwrap();
         let posterior = run(&backend, &work, 2048, &[work.stream(0, 120)]).remove(0);
-        let right = |&frame: &usize| (0..classes).filter(|&class| posterior.answer[frame][class]).eq(work.sounding(frame));
+        let right =
+            |&frame: &usize| (0..classes).filter(|&class| posterior.answer[frame][class]).eq(work.sounding(frame));
         assert!((0..120).filter(right).count() >= 105, "{classes} classes on {backend}");
+    }
+}
+
+#[test]
+fn the_resident_filter_follows_a_stream_longer_than_its_windows() {
+    let Some(adapter) = adapter() else { return };
+    let work = Work::new(4, 4).unwrap();
+    let streams = [work.stream(0, 4300), work.stream(1, 65)];
+    let [resident, cpu] =
+        [Backend::GpuResident(adapter), Backend::cpu()].map(|backend| run(&backend, &work, 256, &streams));
+    for (resident, cpu) in resident.iter().zip(&cpu) {
+        for (resident, cpu) in resident.presence.cells().chunks(260).zip(cpu.presence.cells().chunks(260)) {
+            assert!(resident.iter().zip(cpu).map(|(a, b)| (a - b).abs()).sum::<f32>() < 0.03 * 260.0);
+        }
     }
 }
 
@@ -172,7 +208,8 @@ fn each_hypothesis_gets_its_share_of_children_to_within_one() {
                 clouds[0].propose(&dynamics, None, true);
                 engine.scorer().score(&mut clouds).unwrap();
                 let top = clouds[0].query.scores().iter().copied().fold(f32::MIN, f32::max);
-                let weights: Vec<f64> = clouds[0].query.scores().iter().map(|score| f64::from(temper * (score - top)).exp()).collect();
+                let weights: Vec<f64> =
+                    clouds[0].query.scores().iter().map(|score| f64::from(temper * (score - top)).exp()).collect();
                 let scale = particles as f64 / weights.iter().sum::<f64>();
                 // For each distinct hypothesis: its copies, and the children that it is still owed.
                 let mut owed: BTreeMap<Vec<Source>, (f64, f64)> = BTreeMap::new();
@@ -181,8 +218,14 @@ fn each_hypothesis_gets_its_share_of_children_to_within_one() {
                     *entry = (entry.0 + 1.0, entry.1 + weight * scale);
                 }
                 clouds[0].resample(&dynamics, true);
-                sources(&clouds[0]).iter().for_each(|child| owed.get_mut(child).expect("a child is a copy of a parent").1 -= 1.0);
-                assert!(owed.values().all(|(copies, owed)| owed.abs() < 1.05 * copies), "{particles} particles, {}", simd.name());
+                sources(&clouds[0])
+                    .iter()
+                    .for_each(|child| owed.get_mut(child).expect("a child is a copy of a parent").1 -= 1.0);
+                assert!(
+                    owed.values().all(|(copies, owed)| owed.abs() < 1.05 * copies),
+                    "{particles} particles, {}",
+                    simd.name()
+                );
             }
         }
     }
@@ -211,7 +254,8 @@ fn the_papers_filter_starts_from_all_subsets_and_injects_them_in_every_frame() {
 fn moves_keep_hypotheses_valid_and_follow_their_chances() {
     let work = Work::new(40, 4).unwrap();
     let (engine, dynamics) = parts(&work, &Moves { temper: 0.0, birth: 0.2, death: 0.2, ..Work::MOVES });
-    let clouds = SimdLevel::available().into_iter().map(|simd| Cloud::new(engine.likelihood(), 20_000, simd, Key::new(3, 0)));
+    let clouds =
+        SimdLevel::available().into_iter().map(|simd| Cloud::new(engine.likelihood(), 20_000, simd, Key::new(3, 0)));
     let mut outcomes = BTreeSet::new();
     for mut cloud in clouds {
         for _ in 0..12 {
@@ -222,17 +266,29 @@ fn moves_keep_hypotheses_valid_and_follow_their_chances() {
         cloud.propose(&dynamics, None, false);
         let after = sources(&cloud);
         let share = |among: &dyn Fn(usize) -> bool, change: isize| {
-            let changes: Vec<isize> = before.iter().zip(&after).filter(|(a, _)| among(a.len())).map(|(a, b)| b.len() as isize - a.len() as isize).collect();
+            let changes: Vec<isize> = before
+                .iter()
+                .zip(&after)
+                .filter(|(a, _)| among(a.len()))
+                .map(|(a, b)| b.len() as isize - a.len() as isize)
+                .collect();
             changes.iter().filter(|&&found| found == change).count() as f64 / changes.len() as f64
         };
-        assert!((share(&|count| count < 4, 1) - 0.2).abs() < 0.015 && (share(&|count| count > 0, -1) - 0.2).abs() < 0.015);
-        let survivors: Vec<_> = before.iter().zip(&after).filter(|(a, b)| a.len() == b.len()).flat_map(|(a, b)| a.iter().zip(b)).collect();
+        assert!(
+            (share(&|count| count < 4, 1) - 0.2).abs() < 0.015 && (share(&|count| count > 0, -1) - 0.2).abs() < 0.015
+        );
+        let survivors: Vec<_> =
+            before.iter().zip(&after).filter(|(a, b)| a.len() == b.len()).flat_map(|(a, b)| a.iter().zip(b)).collect();
         let kept = survivors.iter().filter(|(a, b)| a.component == b.component).count() as f64 / survivors.len() as f64;
         let stepped: Vec<i8> = survivors.iter().filter(|(a, _)| a.gain < 2).map(|(a, b)| b.gain - a.gain).collect();
         assert!((kept - (0.5 + 0.5 / 32.0)).abs() < 0.015);
-        assert!((stepped.iter().filter(|&&step| step == 1).count() as f64 / stepped.len() as f64 - 0.0625).abs() < 0.008);
+        assert!(
+            (stepped.iter().filter(|&&step| step == 1).count() as f64 / stepped.len() as f64 - 0.0625).abs() < 0.008
+        );
         assert!(after.iter().all(|hypothesis| hypothesis.is_sorted_by(|a, b| a.class < b.class)));
-        assert!(after.iter().flatten().all(|source| source.class < 40 && source.component < 32 && source.gain.abs() <= 2));
+        assert!(
+            after.iter().flatten().all(|source| source.class < 40 && source.component < 32 && source.gain.abs() <= 2)
+        );
         outcomes.insert(after);
     }
     assert_eq!(outcomes.len(), 1, "every SIMD level draws the same numbers");

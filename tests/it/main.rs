@@ -8,5 +8,6 @@ mod engine;
 mod eval;
 mod filter;
 mod model;
+mod support;
 mod tables;
 mod train;

@@ -13,7 +13,8 @@ fn read(bytes: &[u8]) -> overhear::Result<Table> {
 #[test]
 fn tables_read_the_same_after_a_spreadsheet() {
     let clean = "filename\tonset\toffset\tevent_label\na.wav\t0.5\t1.25\tgrünspecht\nb.wav\t\t\t\n";
-    let expected = Table::from([("a.wav".into(), vec![Event::new(0.5, 1.25, "grünspecht")]), ("b.wav".into(), Vec::new())]);
+    let expected =
+        Table::from([("a.wav".into(), vec![Event::new(0.5, 1.25, "grünspecht")]), ("b.wav".into(), Vec::new())]);
     let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let variants = [
         clean.as_bytes(),
@@ -53,8 +54,12 @@ fn hostile_names_stay_text_and_survive_a_round_trip() {
             let mut writer = Writer::new(Vec::new(), format).unwrap();
             writer.write(name, &events).unwrap();
             let bytes = writer.finish().unwrap();
-            let mut cells = csv::ReaderBuilder::new().delimiter(if format == Format::Tsv { b'\t' } else { b',' }).from_reader(&bytes[..]);
-            assert!(cells.records().next().unwrap().unwrap().iter().all(|cell| !cell.starts_with(['=', '+', '-', '@'])));
+            let mut cells = csv::ReaderBuilder::new()
+                .delimiter(if format == Format::Tsv { b'\t' } else { b',' })
+                .from_reader(&bytes[..]);
+            assert!(
+                cells.records().next().unwrap().unwrap().iter().all(|cell| !cell.starts_with(['=', '+', '-', '@']))
+            );
             assert_eq!(read(&bytes).unwrap(), Table::from([(name.to_owned(), events)]));
         }
     }

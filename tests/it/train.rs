@@ -47,7 +47,9 @@ fn the_filter_alone_hears_the_papers_scene() {
 
 #[test]
 fn a_seed_gives_the_same_model_on_any_threads() {
-    let bytes = |threads: usize, seed: u64| on_threads(threads, || animals(&Options { steps: Some(6), seed, ..Options::default() })).to_bytes();
+    let bytes = |threads: usize, seed: u64| {
+        on_threads(threads, || animals(&Options { steps: Some(6), seed, ..Options::default() })).to_bytes()
+    };
     let first = bytes(1, 0);
     assert!(first == bytes(3, 0) && first != bytes(3, 1));
 }
@@ -72,7 +74,9 @@ fn a_background_folder_teaches_what_not_to_report() {
     synth::write_clips(folder.path(), 12).unwrap();
     fs::rename(folder.path().join("bird"), folder.path().join("Background")).unwrap();
     let Trained { model, report, .. } = from_folders(folder.path(), &quick()).unwrap();
-    assert!(matches!(&report[..], [dog] if dog.name == "dog" && dog.held_out.unwrap().f1() > Some(0.8) && !dog.needs_more()));
+    assert!(
+        matches!(&report[..], [dog] if dog.name == "dog" && dog.held_out.unwrap().f1() > Some(0.8) && !dog.needs_more())
+    );
     let (samples, truth) = synth::scene(&[(Animal::Dog, 0.0, 3.0), (Animal::Bird, 4.0, 10.0)], 10.0, 1);
     assert!(accuracy(&truth[..1], &hear(model, &samples, SAMPLE_RATE)).0 > 0.85);
 }
@@ -93,13 +97,24 @@ fn overlapping_labelled_recordings_teach_as_clips_do() {
         fs::write(&labels, format!("{text}{more}")).unwrap();
         Listing::from_labels(folder.path(), &labels, unlabelled)
     };
-    assert_eq!(listing("9.wav\n", Unlabelled::Skip).unwrap().counts(), Counts { classes: 2, labelled: 9, empty: 1, skipped: 1 });
-    assert_eq!(listing("", Unlabelled::Empty).unwrap().counts(), Counts { classes: 2, labelled: 9, empty: 2, skipped: 0 });
-    for (row, cause) in [("gone.wav,0,1,dog", "gone.wav"), ("1.wav,0,1,Dog", "case"), ("1.wav,500,501,dog", "lasts 7")] {
-        let message = listing(row, Unlabelled::Skip).and_then(|listing| train(&listing, &quick(), drop)).unwrap_err().to_string();
+    assert_eq!(
+        listing("9.wav\n", Unlabelled::Skip).unwrap().counts(),
+        Counts { classes: 2, labelled: 9, empty: 1, skipped: 1 }
+    );
+    assert_eq!(
+        listing("", Unlabelled::Empty).unwrap().counts(),
+        Counts { classes: 2, labelled: 9, empty: 2, skipped: 0 }
+    );
+    for (row, cause) in [("gone.wav,0,1,dog", "gone.wav"), ("1.wav,0,1,Dog", "case"), ("1.wav,500,501,dog", "lasts 7")]
+    {
+        let message =
+            listing(row, Unlabelled::Skip).and_then(|listing| train(&listing, &quick(), drop)).unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
     }
-    let model = train(&listing("", Unlabelled::Empty).unwrap(), &Options { steps: Some(150), ..Options::default() }, drop).unwrap().model;
+    let model =
+        train(&listing("", Unlabelled::Empty).unwrap(), &Options { steps: Some(150), ..Options::default() }, drop)
+            .unwrap()
+            .model;
     let (samples, truth) = synth::figure_3(1);
     assert!(accuracy(&truth, &hear(model, &samples, SAMPLE_RATE)).0 > 0.85);
 }
@@ -127,5 +142,12 @@ fn features_follow_ultrasonic_classes() {
     let samples = [calls(40_100.0, 2), vec![0.0; 2 * RATE as usize], calls(55_100.0, 3)].concat();
     let truth = [Event::new(0.0, 1.0, "low"), Event::new(3.0, 4.0, "high")];
     assert!(accuracy(&truth, &hear(model.clone(), &samples, RATE)).1 > 0.85);
-    assert!(Detector::new(model, &Default::default()).unwrap().detect(&samples, 8000).unwrap_err().to_string().contains("none of the model's bands"));
+    assert!(
+        Detector::new(model, &Default::default())
+            .unwrap()
+            .detect(&samples, 8000)
+            .unwrap_err()
+            .to_string()
+            .contains("none of the model's bands")
+    );
 }

@@ -1,4 +1,5 @@
-//! Births, deaths, injection, component redraws and gain steps, for a tile at a time.
+//! Births, deaths, injection, component redraws and gain steps, for a tile at a time: the twin of
+//! `shaders/propose.wgsl`.
 //!
 //! Lanes run across hypotheses, and no move needs a branch. Each pass over the tile is short, so that the processor
 //! can overlap its iterations.
@@ -51,7 +52,11 @@ impl<S: Simd> Proposal<'_, S> {
             }
             look_up(simd, &advice.births, advised, corrections);
             for at in Self::vectors() {
-                let class = pick::<S>(load(simd, &choices.0, at), self.splat(dynamics.classes), load::<S, S::u32s>(simd, &corrections.0, at));
+                let class = pick::<S>(
+                    load(simd, &choices.0, at),
+                    self.splat(dynamics.classes),
+                    load::<S, S::u32s>(simd, &corrections.0, at),
+                );
                 store(class, &mut advised.0, at);
             }
             look_up(simd, bytemuck::cast_slice(&advice.correction), advised, corrections);
@@ -80,7 +85,8 @@ impl<S: Simd> Proposal<'_, S> {
                 }
                 store(zero, &mut prior.0, at);
             }
-            let gain = (((event & 255) * (dynamics.highest_gain - dynamics.lowest_gain + 1)) >> 8) + dynamics.lowest_gain;
+            let gain =
+                (((event & 255) * (dynamics.highest_gain - dynamics.lowest_gain + 1)) >> 8) + dynamics.lowest_gain;
             let born = birth & count.simd_lt(slots) & class.simd_lt(dynamics.classes);
             let mut carried = born.select((class << 16) | (dynamics.components << 8) | gain, empty);
             let dies = ((event >> 8) - dynamics.birth).simd_lt(dynamics.death);
@@ -99,18 +105,21 @@ impl<S: Simd> Proposal<'_, S> {
     /// Overwrites the hypotheses that the injection falls on.
     #[inline(always)]
     fn inject(&self, injection: &Injection, planes: &mut [Plane], prior: &mut Plane) {
-        if injection.count == 0 {
-            return;
-        }
-        let [count, particles, phase] = [injection.count, injection.particles, injection.phase].map(|size| size as u64);
-        let reaching = |particle: usize| (particle as u64 * count).saturating_sub(phase).div_ceil(particles).min(count);
-        let subsets = &self.dynamics.subsets;
-        for j in reaching(self.first)..reaching(self.first + TILE) {
-            let i = ((j * particles + phase) / count) as usize - self.first;
-            for (plane, &word) in planes.iter_mut().zip(&subsets[(injection.first_subset + j as usize) % subsets.len()]) {
-                plane.0[i] = word;
+        let Injection { count, particles, first_subset, first_particle } = *injection;
+        let Some(stride) = particles.checked_div(count) else { return };
+        let (subsets, len) = (&self.dynamics.subsets, TILE.min(particles as usize - self.first));
+        let mut i = 0;
+        while i < len {
+            let distance = ((self.first + i) as u32 + particles - first_particle) % particles;
+            if distance % stride == 0 && distance / stride < count {
+                for (plane, &word) in
+                    planes.iter_mut().zip(&subsets[(first_subset + distance / stride) as usize % subsets.len()])
+                {
+                    plane.0[i] = word;
+                }
+                prior.floats_mut()[i] = 0.0;
             }
-            prior.floats_mut()[i] = 0.0;
+            i += (stride - distance % stride).min(particles - distance) as usize;
         }
     }
 

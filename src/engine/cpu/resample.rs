@@ -1,30 +1,33 @@
-//! Systematic resampling, in pieces whose results do not depend on which thread ran them.
+//! Systematic resampling, in pieces whose results do not depend on which thread ran them: the twin of
+//! `shaders/resample.wgsl`.
 //!
 //! Weights are whole numbers relative to the best of their own tile, so running sums are exact. A short serial pass
 //! then shares the children among the tiles, and any range of children can be filled on its own.
 
+use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
 
-use super::math::{exp, lane_bytes, load, scan, store};
 use super::GRAIN;
+use super::math::{exp, lane_bytes, load, scan, store};
 use crate::engine::hypotheses::{Plane, TILE};
 
 /// The weight of a tile's best hypothesis. A whole tile of them still fits an i32.
-const UNIT: f32 = (1 << 22) as f32;
+pub const UNIT: u32 = 1 << 22;
 
 /// A tile's part in resampling.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
 pub struct Share {
     /// The log-weight that `UNIT` stands for.
-    top: f32,
+    pub top: f32,
     /// The sum of the tile's whole-number weights.
-    total: u32,
+    pub total: u32,
     /// The tile's children are `first_child..end_child`.
-    first_child: u32,
-    end_child: u32,
+    pub first_child: u32,
+    pub end_child: u32,
     /// Where the comb stands at the tile's start, and how many children a unit of weight earns.
-    phase: f32,
-    density: f32,
+    pub phase: f32,
+    pub density: f32,
 }
 
 /// Turns a tile's first `len` log-weights, `prior + temper * score`, into the sum of the weights before each.
@@ -44,7 +47,7 @@ pub fn weigh<S: Simd>(simd: S, temper: f32, scores: &Plane, len: usize, plane: &
     let top = top.reduce_max();
     let mut total = 0;
     for at in (0..TILE).step_by(lanes) {
-        let weight = exp(simd, load::<S, S::f32s>(simd, plane.floats(), at) - top) * UNIT;
+        let weight = exp(simd, load::<S, S::f32s>(simd, plane.floats(), at) - top) * UNIT as f32;
         let weight: S::u32s = weight.to_int::<S::i32s>().bitcast();
         let sums = scan::<S, false>(weight);
         store(sums - weight + total, &mut plane.0, at);
@@ -100,7 +103,11 @@ pub fn descend<S: Simd>(
             let before: S::i32s = load::<S, S::u32s>(simd, &sums.0, at).bitcast();
             let start = before.to_float::<S::f32s>().mul_add(share.density, share.phase).to_int::<S::i32s>() + base;
             let childless = before.simd_eq(share.total as i32) | start.simd_ge(end);
-            store(childless.select(S::i32s::splat(simd, GRAIN as i32), start.max(0).min(GRAIN as i32)), &mut starts, at);
+            store(
+                childless.select(S::i32s::splat(simd, GRAIN as i32), start.max(0).min(GRAIN as i32)),
+                &mut starts,
+                at,
+            );
         }
         // Hiding the indices' range keeps these as plain stores, which beat the scatter instructions.
         for (i, starts) in std::hint::black_box(&starts).as_chunks::<8>().0.iter().enumerate() {
@@ -121,7 +128,11 @@ pub fn descend<S: Simd>(
             let onward = chosen.simd_ge(from as u32);
             for (child, parent) in to.iter_mut().zip(&parents[from / TILE * slots..]) {
                 let words = load::<S, S::u32s>(simd, &parent.0, from % TILE / lanes * lanes).swizzle_dyn(bytes);
-                store(onward.select(words, load(simd, &child.0, at % TILE / lanes * lanes)), &mut child.0, at % TILE / lanes * lanes);
+                store(
+                    onward.select(words, load(simd, &child.0, at % TILE / lanes * lanes)),
+                    &mut child.0,
+                    at % TILE / lanes * lanes,
+                );
             }
             from += lanes;
         }

@@ -123,14 +123,21 @@ fn fold<S: Simd, const MULTIPLY: bool>(a: S::f32s, b: S::f32s) -> S::f32s {
 /// Sums one hypothesis's sources on two vectors of bands. Returns two vectors of scales and two of misses: `q` and
 /// `x / m` in the log domain, and `v` and `(x - m)^2 / v` in the linear.
 #[inline(always)]
-fn compare<S: Simd, const LOG: bool>(simd: S, table: &[Chunk], bands: &Bands<S>, slots: &[Slot], lane: usize) -> [S::f32s; 4] {
+fn compare<S: Simd, const LOG: bool>(
+    simd: S,
+    table: &[Chunk],
+    bands: &Bands<S>,
+    slots: &[Slot],
+    lane: usize,
+) -> [S::f32s; 4] {
     let (mut mean, mut variance) = (bands.floor, bands.floor_variance);
     for slot in slots {
         let gaussian = &table[slot.chunk[lane] as usize];
         for half in 0..2 {
             let at = bands.offset + half * S::f32s::LEN;
             mean[half] = load::<S, S::f32s>(simd, &gaussian.mean, at).mul_add(slot.gain[lane], mean[half]);
-            variance[half] = load::<S, S::f32s>(simd, &gaussian.variance, at).mul_add(slot.gain_squared[lane], variance[half]);
+            variance[half] =
+                load::<S, S::f32s>(simd, &gaussian.variance, at).mul_add(slot.gain_squared[lane], variance[half]);
         }
     }
     let mut terms = [mean[0]; 4];

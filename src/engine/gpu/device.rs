@@ -1,10 +1,12 @@
 //! An open device, whose failures become errors rather than panics.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
-use wgpu::util::DeviceExt;
+use wgpu::BufferUsages as Usage;
 
 use super::adapter::Adapter;
+use crate::engine::phases::Phases;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -38,6 +40,11 @@ impl Device {
         limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 30) as usize
     }
 
+    /// The most workgroups in one dispatch.
+    pub fn max_groups(&self) -> usize {
+        self.device.limits().max_compute_workgroups_per_dimension as usize
+    }
+
     /// Fails if anything asked of the device so far has failed.
     pub fn check(&self) -> Result<()> {
         self.fault.get().map_or(Ok(()), |fault| Err(self.failure(fault)))
@@ -57,12 +64,68 @@ impl Device {
     pub fn wait(&self, submission: wgpu::SubmissionIndex) -> Result<()> {
         self.check()?;
         let wait = wgpu::PollType::Wait { submission_index: Some(submission), timeout: None };
-        self.device.poll(wait).map_err(|cause| self.failure(cause))?;
+        // wgpu panics, rather than return an error, if the device is lost during the wait.
+        let polled = catch_unwind(AssertUnwindSafe(|| self.device.poll(wait)))
+            .map_err(|_| self.failure("the device was lost"))?;
+        polled.map_err(|cause| self.failure(cause))?;
         self.check()
     }
 
-    pub fn buffer(&self, bytes: usize, usage: wgpu::BufferUsages) -> wgpu::Buffer {
-        let mapped_at_creation = usage.contains(wgpu::BufferUsages::MAP_WRITE);
+    pub fn encoder(&self) -> wgpu::CommandEncoder {
+        self.device.create_command_encoder(&Default::default())
+    }
+
+    /// Records a compute pass. With `phase`, the pass is run at once instead, and its seconds on the device are added.
+    pub fn compute(
+        &self,
+        encoder: &mut wgpu::CommandEncoder,
+        phase: Option<&mut f64>,
+        record: impl FnOnce(&mut wgpu::ComputePass),
+    ) -> Result<()> {
+        let stamped = phase.is_some() && self.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
+        let stamps = stamped.then(|| {
+            self.device.create_query_set(&wgpu::QuerySetDescriptor {
+                label: None,
+                ty: wgpu::QueryType::Timestamp,
+                count: 2,
+            })
+        });
+        let timestamp_writes = stamps.as_ref().map(|query_set| wgpu::ComputePassTimestampWrites {
+            query_set,
+            beginning_of_pass_write_index: Some(0),
+            end_of_pass_write_index: Some(1),
+        });
+        record(&mut encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes }));
+        let Some(phase) = phase else { return Ok(()) };
+        let Some(stamps) = stamps else { return Phases::time(phase, || self.complete(encoder)) };
+        let resolved = self.buffer(16, Usage::QUERY_RESOLVE | Usage::COPY_SRC);
+        encoder.resolve_query_set(&stamps, 0..2, &resolved, 0);
+        self.complete(encoder)?;
+        let ticks: Vec<u64> = self.download(&resolved)?;
+        *phase += ticks[1].saturating_sub(ticks[0]) as f64 * f64::from(self.queue.get_timestamp_period()) * 1e-9;
+        Ok(())
+    }
+
+    /// Runs what an encoder holds to its end, and leaves a fresh one in its place.
+    pub fn complete(&self, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
+        self.wait(self.submit(std::mem::replace(encoder, self.encoder()))?)
+    }
+
+    /// A buffer's contents, once all that was submitted has run.
+    pub fn download<T: bytemuck::Pod>(&self, buffer: &wgpu::Buffer) -> Result<Vec<T>> {
+        let (mut encoder, copy) =
+            (self.encoder(), self.buffer(buffer.size() as usize, Usage::MAP_READ | Usage::COPY_DST));
+        encoder.copy_buffer_to_buffer(buffer, 0, &copy, 0, None);
+        encoder.map_buffer_on_submit(&copy, wgpu::MapMode::Read, .., drop);
+        self.complete(&mut encoder)?;
+        let mut values = vec![T::zeroed(); buffer.size() as usize / size_of::<T>()];
+        bytemuck::cast_slice_mut(&mut values)
+            .copy_from_slice(&copy.get_mapped_range(..).map_err(|cause| self.failure(cause))?);
+        Ok(values)
+    }
+
+    pub fn buffer(&self, bytes: usize, usage: Usage) -> wgpu::Buffer {
+        let mapped_at_creation = usage.contains(Usage::MAP_WRITE);
         self.device.create_buffer(&wgpu::BufferDescriptor {
             label: None,
             size: bytes as u64,
@@ -71,15 +134,16 @@ impl Device {
         })
     }
 
-    /// A read-only storage buffer that holds a table of the model.
+    /// A storage buffer that starts with some contents.
     pub fn table(&self, contents: &[u8]) -> Result<wgpu::Buffer> {
         if contents.len() > self.max_bytes() {
             let sizes =
                 format!("the model needs a buffer of {} bytes, and the limit is {}", contents.len(), self.max_bytes());
             return Err(Error::Gpu(format!("{sizes} on this GPU: use the cpu backend")));
         }
-        let usage = wgpu::BufferUsages::STORAGE;
-        Ok(self.device.create_buffer_init(&wgpu::util::BufferInitDescriptor { label: None, contents, usage }))
+        let buffer = self.buffer(contents.len(), Usage::STORAGE | Usage::COPY_DST);
+        self.queue.write_buffer(&buffer, 0, contents);
+        self.check().map(|()| buffer)
     }
 
     pub fn pipeline(&self, source: &str, entry_point: &str) -> wgpu::ComputePipeline {

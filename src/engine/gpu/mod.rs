@@ -2,8 +2,13 @@
 
 mod adapter;
 mod device;
+mod packing;
+mod resident;
 mod scorer;
 mod shader;
+#[cfg(test)]
+mod twins;
 
 pub use adapter::{Adapter, adapters};
+pub(crate) use resident::Resident;
 pub(super) use scorer::{Gpu, GpuScorer};

@@ -8,9 +8,11 @@ use wgpu::BufferUsages as Usage;
 
 use super::adapter::Adapter;
 use super::device::Device;
+use super::packing::Packing;
 use super::shader;
 use crate::engine::hypotheses::{Plane, TILE};
 use crate::engine::likelihood::{FrameChunk, Likelihood};
+use crate::engine::phases::Phases;
 use crate::engine::query::Query;
 use crate::error::Result;
 
@@ -24,8 +26,9 @@ const COPY_TILES: usize = 64;
 /// A device that holds a model's Gaussians.
 #[derive(Clone, Debug)]
 pub struct Gpu {
-    device: Device,
-    gaussians: wgpu::Buffer,
+    pub device: Device,
+    packing: Packing,
+    pub gaussians: wgpu::Buffer,
     pipeline: wgpu::ComputePipeline,
     /// The bytes that one tile can need in each input: its frame's number, its frame, and its planes.
     tile_bytes: [usize; 3],
@@ -39,11 +42,12 @@ impl Gpu {
         let gaussians = device.table(cast_slice(&likelihood.table))?;
         let pipeline = device.pipeline(&shader::score(likelihood), "score");
         device.check()?;
-        let tile_bytes = [4, likelihood.chunks() * size_of::<FrameChunk>(), likelihood.slots * size_of::<Plane>()];
-        let max_tiles = (MAX_TERMS / (TILE * likelihood.slots * likelihood.bands))
+        let packing = Packing::new(likelihood);
+        let tile_bytes = [4, likelihood.chunks() * size_of::<FrameChunk>(), packing.planes() * size_of::<Plane>()];
+        let max_tiles = (MAX_TERMS / (TILE * likelihood.slots * likelihood.bands.max(32)))
             .min(device.max_bytes() / (tile_bytes.iter().sum::<usize>() + 8))
-            .min(device.device.limits().max_compute_workgroups_per_dimension as usize);
-        Ok(Self { device, gaussians, pipeline, tile_bytes, max_tiles })
+            .min(device.max_groups());
+        Ok(Self { device, packing, gaussians, pipeline, tile_bytes, max_tiles })
     }
 }
 
@@ -78,7 +82,7 @@ impl<'a> GpuScorer<'a> {
         Self { gpu, parts: Vec::new(), running: Vec::new() }
     }
 
-    pub fn submit(&mut self, batch: &[&mut Query]) -> Result<()> {
+    pub fn submit(&mut self, batch: &[&mut Query], mut phases: Option<&mut Phases>) -> Result<()> {
         for (index, spans) in
             split(batch.iter().map(|query| query.scores.len()), self.gpu.max_tiles).into_iter().enumerate()
         {
@@ -87,7 +91,14 @@ impl<'a> GpuScorer<'a> {
                 self.parts.truncate(index);
                 self.parts.push(Part::new(self.gpu, tiles)?);
             }
-            let submission = self.parts[index].start(self.gpu, batch, &spans, tiles)?;
+            let (part, device) = (&self.parts[index], &self.gpu.device);
+            let mut seconds = 0.0;
+            let mut encoder = Phases::time(&mut seconds, || part.upload(self.gpu, batch, &spans, tiles))?;
+            if let Some(phases) = &mut phases {
+                Phases::time(&mut seconds, || device.complete(&mut encoder))?;
+                phases.upload += seconds;
+            }
+            let submission = part.start(self.gpu, encoder, tiles, phases.as_mut().map(|phases| &mut phases.kernel))?;
             self.running.push((spans, submission));
         }
         Ok(())
@@ -150,7 +161,8 @@ impl Part {
         Ok(Self { capacity, planes_staging, inputs, scores, readback, bindings })
     }
 
-    fn start(&self, gpu: &Gpu, batch: &[&mut Query], spans: &[Span], tiles: usize) -> Result<wgpu::SubmissionIndex> {
+    /// Packs hypotheses into the staging buffer, on all threads, and returns the command that copies them on.
+    fn upload(&self, gpu: &Gpu, batch: &[&mut Query], spans: &[Span], tiles: usize) -> Result<wgpu::CommandEncoder> {
         let device = &gpu.device;
         let mut view = self.planes_staging.get_mapped_range_mut(..).map_err(|cause| device.failure(cause))?;
         let mut free = view.slice(..);
@@ -163,24 +175,35 @@ impl Part {
             for planes in
                 query.hypotheses.planes[span.tiles.start * slots..span.tiles.end * slots].chunks(COPY_TILES * slots)
             {
-                let (words, rest) = free.split_at(size_of_val(planes));
-                copies.push((words.into_chunks::<4>().0, cast_slice::<_, [u8; 4]>(planes)));
+                let (words, rest) = free.split_at(planes.len() / slots * gpu.tile_bytes[2]);
+                copies.push((words.into_chunks::<{ size_of::<Plane>() }>().0, planes));
                 free = rest;
             }
         }
-        copies.into_par_iter().for_each(|(mut to, from)| to.copy_from_slice(from));
+        copies.into_par_iter().for_each(|(to, from)| gpu.packing.pack(from, to));
         drop(view);
         self.planes_staging.unmap();
         device.queue.write_buffer(&self.inputs[0], 0, cast_slice(&frame_of_tile));
         device.queue.write_buffer(&self.inputs[1], 0, cast_slice(&frames));
 
-        let mut encoder = device.device.create_command_encoder(&Default::default());
+        let mut encoder = device.encoder();
         encoder.copy_buffer_to_buffer(&self.planes_staging, 0, &self.inputs[2], 0, (tiles * gpu.tile_bytes[2]) as u64);
-        let mut pass = encoder.begin_compute_pass(&Default::default());
-        pass.set_pipeline(&gpu.pipeline);
-        pass.set_bind_group(0, &self.bindings, &[]);
-        pass.dispatch_workgroups(tiles as u32, 1, 1);
-        drop(pass);
+        Ok(encoder)
+    }
+
+    fn start(
+        &self,
+        gpu: &Gpu,
+        mut encoder: wgpu::CommandEncoder,
+        tiles: usize,
+        kernel: Option<&mut f64>,
+    ) -> Result<wgpu::SubmissionIndex> {
+        let device = &gpu.device;
+        device.compute(&mut encoder, kernel, |pass| {
+            pass.set_pipeline(&gpu.pipeline);
+            pass.set_bind_group(0, &self.bindings, &[]);
+            pass.dispatch_workgroups(tiles as u32, 1, 1);
+        })?;
         encoder.copy_buffer_to_buffer(&self.scores, 0, &self.readback, 0, (tiles * size_of::<Plane>()) as u64);
         // A mapping that fails is reported when its range is asked for.
         encoder.map_buffer_on_submit(&self.readback, wgpu::MapMode::Read, .., drop);

@@ -1,4 +1,4 @@
-//! The backward pass, which lets later frames revise earlier answers.
+//! The backward pass, which lets later frames revise earlier answers: the twin of `shaders/smooth.wgsl`.
 
 use crate::grid::Grid;
 
@@ -13,7 +13,7 @@ pub fn smooth(presence: &mut Grid, birth: f32, death: f32) {
             let (now, later) = (presence[frame - 1][class], presence[frame][class]);
             let (stays, starts) = (now * (1.0 - death), (1.0 - now) * birth);
             let (stops, rests) = (now * death, (1.0 - now) * (1.0 - birth));
-            let share = |part: f32, other: f32| part / (part + other).max(f32::MIN_POSITIVE);
+            let share = |part: f32, other: f32| part / (part + other).max(1e-30);
             presence[frame - 1][class] = later * share(stays, starts) + (1.0 - later) * share(stops, rests);
         }
     }

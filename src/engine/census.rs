@@ -1,9 +1,28 @@
-//! Reading answers off the resampled particles.
+//! Reading answers off the resampled particles: the twin of `shaders/census.wgsl`.
 
-use crate::engine::Hypotheses;
+use super::hypotheses::Hypotheses;
 use crate::grid::Grid;
+use crate::model::Moves;
 
-/// What a filter believed in each frame of a stream, from that frame and those before it.
+/// More votes than this would change no answer by a percent.
+const MAX_POLLED: usize = 1 << 14;
+
+/// How answers are read.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reading {
+    /// One particle in this many is polled.
+    pub stride: usize,
+    /// The chances that a class starts and stops, if there is a backward pass.
+    pub smoothing: Option<[f32; 2]>,
+}
+
+impl Reading {
+    pub fn new(moves: &Moves, particles: usize, smoothing: Option<[f32; 2]>) -> Self {
+        Self { stride: particles.div_ceil(moves.polled.unwrap_or(particles).min(MAX_POLLED)), smoothing }
+    }
+}
+
+/// What a filter believed in each frame of a stream.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Posterior {
     /// The probability that each class sounds.
@@ -14,13 +33,13 @@ pub struct Posterior {
 }
 
 impl Posterior {
-    pub(super) fn new(frames: usize, classes: usize) -> Self {
+    pub(crate) fn new(frames: usize, classes: usize) -> Self {
         Self { presence: Grid::filled(frames, classes, 0.0), answer: Grid::filled(frames, classes, false) }
     }
 
     /// Fills in a frame from a table with a row for each number of sources. A row holds the weight of the hypotheses
     /// with each class and then, in its last column, the weight of them all.
-    pub(super) fn record(&mut self, frame: usize, table: &Grid<u32>) {
+    pub(crate) fn record(&mut self, frame: usize, table: &Grid<u32>) {
         let classes = self.presence.width();
         let scale = 1.0 / table.column(classes).sum::<u32>() as f32;
         let presence = &mut self.presence[frame];
@@ -42,11 +61,10 @@ impl Posterior {
     }
 }
 
-/// Counts up to `polled` evenly spaced hypotheses into the table that [`Posterior::record`] reads.
-pub(super) fn poll(hypotheses: &Hypotheses, polled: usize, table: &mut Grid<u32>) {
+/// Counts one hypothesis in every `stride` into the table that [`Posterior::record`] reads.
+pub(crate) fn poll(hypotheses: &Hypotheses, stride: usize, table: &mut Grid<u32>) {
     let everyone = table.width() - 1;
     table.cells_mut().fill(0);
-    let stride = hypotheses.len().div_ceil(polled);
     for index in (stride / 2..hypotheses.len()).step_by(stride) {
         let row = &mut table[hypotheses.get(index).count()];
         row[everyone] += 1;
