@@ -25,7 +25,7 @@ fn column(random: u32, len: u32) -> u32 {
 
 fn pick(random: u32, len: u32, entry: u32) -> u32 {
     let fraction = ((random >> ALIAS_BITS) * len) & ((1u << PRECISION) - 1u);
-    return select(entry & ((1u << ALIAS_BITS) - 1u), column(random, len), fraction < entry >> ALIAS_BITS);
+    return select(entry & ((1u << ALIAS_BITS) - 1u), column(random, len), fraction < (entry >> ALIAS_BITS));
 }
 
 // `advice_at` is EMPTY where there is none.

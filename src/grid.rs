@@ -93,6 +93,11 @@ impl<T: Clone> Grid<T> {
         Self::from_cells(self.width, self.cells[rows.start * self.width..rows.end * self.width].to_vec())
     }
 
+    /// A copy of the first `width` columns of some rows.
+    pub fn part(&self, rows: Range<usize>, width: usize) -> Self {
+        Self::from_cells(width, rows.map(|row| &self[row][..width]).collect::<Vec<_>>().concat())
+    }
+
     /// Removes the first `rows` rows.
     pub fn drop_front(&mut self, rows: usize) {
         self.cells.drain(..rows * self.width);

@@ -27,6 +27,8 @@
 
 pub mod audio;
 pub mod bench;
+pub mod clips;
+mod clock;
 pub mod detect;
 pub mod engine;
 mod error;
@@ -40,10 +42,13 @@ pub mod mix;
 pub mod model;
 mod output;
 pub mod plot;
+pub mod report;
+pub mod results;
 pub mod simulate;
 pub mod synth;
 pub mod train;
 
+pub use clock::Clock;
 pub use detect::Detector;
 pub use error::{Error, Result};
 pub use events::Event;

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use percent_encoding::percent_encode_byte;
 use tempfile::NamedTempFile;
 
 use crate::error::{Error, Result};
@@ -50,16 +51,23 @@ impl AtomicFile {
         Self::create(path)
     }
 
-    /// For an incomplete result: if a file is already at the destination, goes to the first free name of the form
-    /// `found.partial-1.tsv` instead.
-    pub fn spare_existing(&mut self) {
-        let wanted = self.destination.clone();
-        let extension = wanted.extension().unwrap_or_default().to_string_lossy();
-        let mut number = 0;
-        while self.destination.exists() {
-            number += 1;
-            self.destination = wanted.with_extension(format!("partial-{number}.{extension}").trim_end_matches('.'));
+    /// For an incomplete result: puts the file in place, and first copies a different one that is there to a free name
+    /// such as `found.previous-1.tsv`, which it returns.
+    pub fn commit_keeping_previous(mut self) -> Result<Option<PathBuf>> {
+        let path = self.destination.clone();
+        self.flush().map_err(Error::io(&path))?;
+        let mut previous = None;
+        if path.exists()
+            && fs::read(&path).map_err(Error::io(&path))?
+                != fs::read(self.temporary.get_ref()).map_err(Error::io(&path))?
+        {
+            let extension = path.extension().unwrap_or_default().to_string_lossy();
+            let names =
+                (1..).map(|number| path.with_extension(format!("previous-{number}.{extension}").trim_end_matches('.')));
+            previous = names.into_iter().find(|name| !name.exists());
+            previous.iter().try_for_each(|name| fs::copy(&path, name).map(drop).map_err(Error::io(name)))?;
         }
+        self.commit().map(|()| previous)
     }
 
     /// Writes `bytes`, and puts the file in place.
@@ -97,4 +105,18 @@ impl Seek for AtomicFile {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         self.temporary.seek(to)
     }
+}
+
+/// A user's text as one part of a path, on any system. What could leave the folder, hide the file or be refused is
+/// percent-encoded, as in a web address.
+pub(crate) fn safe_name(text: &str) -> String {
+    let stem = text.split('.').next().unwrap_or_default().to_ascii_uppercase();
+    let is_device =
+        matches!(stem.trim_end_matches(|c: char| c.is_ascii_digit()), "CON" | "PRN" | "AUX" | "NUL" | "COM" | "LPT");
+    let encode = |(at, c): (usize, char)| {
+        let at_an_end = (at == 0 || at + 1 == text.len()) && ". ".contains(c);
+        let unsafe_here = c.is_ascii_control() || "%/\\:*?\"<>|".contains(c) || at_an_end || (at == 0 && is_device);
+        if unsafe_here { percent_encode_byte(c as u8).to_owned() } else { c.to_string() }
+    };
+    text.char_indices().map(encode).collect()
 }

@@ -24,14 +24,14 @@ pub struct Recording {
     pub name: String,
 }
 
-/// The files named in `inputs` and the audio in the folders named there, searched recursively in name order.
+/// The files named in `inputs` and the audio in the folders named there, searched recursively, in name order.
 /// A file that is reached twice is listed once.
 pub fn find(inputs: &[impl AsRef<Path>]) -> Result<Vec<Recording>> {
     let mut seen = HashSet::new();
     let mut found = Vec::new();
     for input in inputs.iter().map(AsRef::as_ref) {
         let is_folder = input.metadata().map_err(Error::io(input))?.is_dir();
-        let files = if is_folder { audio_below(input)? } else { vec![(input.to_owned(), 1)] };
+        let files = if is_folder { files_below(input, EXTENSIONS)? } else { vec![(input.to_owned(), 1)] };
         if files.is_empty() {
             return Err(Error::content(input, "this folder holds no audio files"));
         }
@@ -54,9 +54,23 @@ pub fn find(inputs: &[impl AsRef<Path>]) -> Result<Vec<Recording>> {
             }
         }
         if !grew {
-            return Ok(found.into_iter().zip(names).map(|((path, ..), name)| Recording { path, name }).collect());
+            let mut all: Vec<_> =
+                found.into_iter().zip(names).map(|((path, ..), name)| Recording { path, name }).collect();
+            all.sort_by(|a, b| name_order(&a.name, &b.name));
+            // Names that are not Unicode can differ and still be written alike.
+            return match all.windows(2).find(|pair| pair[0].name == pair[1].name) {
+                Some(pair) => {
+                    Err(Error::content(&pair[0].path, "another file's name would be written the same: rename one"))
+                }
+                None => Ok(all),
+            };
         }
     }
+}
+
+/// The order of recordings, which is the same on every system.
+pub(crate) fn name_order(a: &str, b: &str) -> std::cmp::Ordering {
+    a.split('/').cmp(b.split('/'))
 }
 
 /// The audio files in each sub-folder of `folder`, by the sub-folder's name.
@@ -65,11 +79,13 @@ pub fn class_folders(folder: &Path) -> Result<BTreeMap<String, Vec<PathBuf>>> {
     for entry in folder.read_dir().map_err(Error::io(folder))? {
         let path = entry.map_err(Error::io(folder))?.path();
         if path.is_dir() && !is_hidden(&path) {
-            let clips: Vec<PathBuf> = audio_below(&path)?.into_iter().map(|(clip, _)| clip).collect();
+            let clips: Vec<PathBuf> = files_below(&path, EXTENSIONS)?.into_iter().map(|(clip, _)| clip).collect();
             if clips.is_empty() {
                 return Err(Error::content(&path, "this class folder holds no audio files: add some, or remove it"));
             }
-            classes.insert(tail(&path, 1), clips);
+            // Undoes the encoding that `clips` gives to labels that could not be folder names.
+            let name = percent_encoding::percent_decode_str(&tail(&path, 1)).decode_utf8_lossy().into_owned();
+            classes.entry(name).or_insert_with(Vec::new).extend(clips);
         }
     }
     if classes.is_empty() {
@@ -83,14 +99,14 @@ pub fn is_background(name: &str) -> bool {
     ["background", "noise"].iter().any(|word| name.eq_ignore_ascii_case(word))
 }
 
-/// Each audio file, with the number of its path's parts that lie below `folder`.
-fn audio_below(folder: &Path) -> Result<Vec<(PathBuf, usize)>> {
+/// Each file of some kinds, with the number of its path's parts that lie below `folder`.
+pub(crate) fn files_below(folder: &Path, extensions: &[&str]) -> Result<Vec<(PathBuf, usize)>> {
     let walk = WalkDir::new(folder).follow_links(true).sort_by(|a, b| a.file_name().cmp(b.file_name()));
     let mut files = Vec::new();
     for entry in walk.into_iter().filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.path())) {
         let entry = entry.map_err(|cause| Error::content(folder, cause))?;
         let extension = entry.path().extension().unwrap_or_default();
-        if entry.file_type().is_file() && EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+        if entry.file_type().is_file() && extensions.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
             files.push((entry.path().to_owned(), entry.depth()));
         }
     }
@@ -104,7 +120,8 @@ fn is_hidden(path: &Path) -> bool {
         || ["__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found"].contains(&name.as_str())
 }
 
-fn tail(path: &Path, parts: usize) -> String {
+/// The last parts of a path, with `/` between them.
+pub(crate) fn tail(path: &Path, parts: usize) -> String {
     let all: Vec<_> = path.components().filter(|part| *part != Component::RootDir).collect();
     let names: Vec<_> =
         all[all.len().saturating_sub(parts)..].iter().map(|part| part.as_os_str().to_string_lossy()).collect();

@@ -1,5 +1,6 @@
 //! Recordings: finding, decoding, resampling and writing them.
 
+mod excerpt;
 mod find;
 mod reader;
 mod resample;
@@ -8,10 +9,13 @@ mod wav;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
+pub use excerpt::excerpts;
 pub use find::{Recording, class_folders, find, is_background};
+pub(crate) use find::{files_below, name_order, tail};
 pub use reader::Reader;
 pub(crate) use reader::sanitise;
 pub use resample::Resampler;
+pub use wav::{Encoding, Raw};
 
 use crate::error::{Error, Result};
 use crate::output::AtomicFile;

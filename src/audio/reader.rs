@@ -10,7 +10,9 @@ use symphonia::core::formats::probe::Hint;
 use symphonia::core::formats::{FormatReader, TrackType};
 use symphonia::core::io::{MediaSource, MediaSourceStream, ReadOnlySource};
 
-use super::{RATES, wav};
+use super::RATES;
+use super::wav::{self, Raw, Wav};
+use crate::clock::Clock;
 use crate::error::{Error, Result};
 
 /// Float files may exceed full scale, but a sample that is NaN or would make a power infinite counts as silence.
@@ -29,46 +31,79 @@ pub struct Reader {
     planes: Vec<Vec<f32>>,
     delivered: u64,
     expected: Option<f64>,
+    start_time: Option<Clock>,
 }
 
 impl Reader {
     /// Opens a WAV, RF64, AIFF, FLAC, MP3 or Ogg Vorbis file, whatever its name. Channels are averaged, unless
     /// `channel` picks one, counting from 0.
     pub fn open(path: &Path, channel: Option<usize>) -> Result<Self> {
-        let refuse = |problem: &str| Error::content(path, problem);
         let mut file = File::open(path).map_err(Error::io(path))?;
         let mut start = Vec::new();
         file.by_ref().take(4096).read_to_end(&mut start).and_then(|_| file.rewind()).map_err(Error::io(path))?;
-        let mut kind = "this is not audio in a format that can be read (WAV, AIFF, FLAC, MP3 or Ogg Vorbis)".to_owned();
-        let mut expected = None;
-        let source: Box<dyn MediaSource> = if start.is_empty() {
-            return Err(refuse("no audio: the file is empty"));
+        let reader = if start.is_empty() {
+            Err(Error::content(path, "no audio: the file is empty"))
         } else if start.starts_with(b"RIFX") {
-            return Err(refuse("big-endian WAV (RIFX) cannot be read: convert it to ordinary WAV or FLAC"));
+            Err(Error::content(path, "big-endian WAV (RIFX) cannot be read: convert it to ordinary WAV or FLAC"))
+        } else if start.starts_with(b"OggS") && start.windows(8).any(|bytes| bytes == b"OpusHead") {
+            Err(Error::content(path, "Ogg Opus cannot be read: convert it to WAV or FLAC"))
+        } else if start.get(4..8) == Some(b"ftyp") {
+            Err(Error::content(path, "MP4 and M4A cannot be read: convert it to WAV or FLAC"))
         } else if wav::is_wav(&start) {
-            let wav = wav::adapt(file).map_err(Error::io(path))?;
-            kind = format!("this WAV file (format tag {:#06x}) cannot be read", wav.tag);
-            expected = Some(wav.seconds);
-            Box::new(ReadOnlySource::new(wav.stream))
+            Self::from_wav(path, wav::from_file(file), channel)
+        } else if start.iter().all(|&byte| byte == 0) {
+            Err(Error::content(path, "no audio: the file starts with nothing but zero bytes"))
         } else {
-            if start.iter().all(|&byte| byte == 0) {
-                kind = "no audio: the file starts with nothing but zero bytes".into();
-            } else if start.starts_with(b"OggS") && start.windows(8).any(|bytes| bytes == b"OpusHead") {
-                return Err(refuse("Ogg Opus cannot be read: convert it to WAV or FLAC"));
-            }
-            Box::new(file)
+            let refusal = "this is not audio in a format that can be read (WAV, AIFF, FLAC, MP3 or Ogg Vorbis)";
+            Self::from_source(path, Box::new(file), refusal, channel)
+        }?;
+        let start_time = reader.start_time.or_else(|| Clock::from_name(&path.file_name()?.to_string_lossy()));
+        Ok(Self { start_time, ..reader })
+    }
+
+    /// Reads WAV from a pipe or, with `raw`, headerless audio.
+    pub fn from_pipe(
+        pipe: impl Read + Send + Sync + 'static,
+        raw: Option<Raw>,
+        channel: Option<usize>,
+    ) -> Result<Self> {
+        let wav = match raw {
+            Some(raw) => wav::from_raw(pipe, raw),
+            None => wav::from_pipe(pipe),
         };
+        Self::from_wav(Path::new("the live feed"), wav, channel)
+    }
+
+    fn from_wav(path: &Path, wav: io::Result<Wav>, channel: Option<usize>) -> Result<Self> {
+        let Wav { stream, tag, seconds, start_time } = wav.map_err(Error::io(path))?;
+        let codec = match tag {
+            0x31 => "GSM".into(),
+            0x50 | 0x55 => "MPEG".into(),
+            _ => format!("format {tag:#06x}"),
+        };
+        let reader = Self::from_source(
+            path,
+            Box::new(ReadOnlySource::new(stream)),
+            &format!("this WAV audio ({codec}) cannot be read"),
+            channel,
+        )?;
+        Ok(Self { expected: seconds, start_time, ..reader })
+    }
+
+    /// `kind` is what to say if the decoder refuses it.
+    fn from_source(path: &Path, source: Box<dyn MediaSource>, kind: &str, channel: Option<usize>) -> Result<Self> {
+        let refuse = |problem: &str| Error::content(path, problem);
         let unreadable = |fault: Fault| match fault {
             Fault::IoError(cause) if cause.kind() != io::ErrorKind::UnexpectedEof => Error::io(path)(cause),
             Fault::DecodeError(detail) => refuse(&format!("{kind}: {detail}")),
-            _ => refuse(&kind),
+            _ => refuse(kind),
         };
         let source = MediaSourceStream::new(source, Default::default());
         let format = symphonia::default::get_probe()
             .probe(&Hint::new(), source, Default::default(), Default::default())
             .map_err(unreadable)?;
-        let track = format.default_track(TrackType::Audio).ok_or_else(|| refuse(&kind))?;
-        let parameters = track.codec_params.as_ref().and_then(|codec| codec.audio()).ok_or_else(|| refuse(&kind))?;
+        let track = format.default_track(TrackType::Audio).ok_or_else(|| refuse(kind))?;
+        let parameters = track.codec_params.as_ref().and_then(|codec| codec.audio()).ok_or_else(|| refuse(kind))?;
         let sample_rate = parameters.sample_rate.unwrap_or(0);
         if !RATES.contains(&sample_rate) {
             return Err(refuse(&format!(
@@ -77,7 +112,7 @@ impl Reader {
                 RATES.end()
             )));
         }
-        let expected = expected.or(track.num_frames.map(|frames| frames as f64 / f64::from(sample_rate)));
+        let expected = track.num_frames.map(|frames| frames as f64 / f64::from(sample_rate));
         let decoder = symphonia::default::get_codecs()
             .make_audio_decoder(parameters, &AudioDecoderOptions::default())
             .map_err(unreadable)?;
@@ -91,12 +126,23 @@ impl Reader {
             planes: Vec::new(),
             delivered: 0,
             expected,
+            start_time: None,
         })
     }
 
     /// Samples per second.
     pub fn sample_rate(&self) -> u32 {
         self.sample_rate
+    }
+
+    /// The number of channels, once some audio has been read.
+    pub fn channels(&self) -> usize {
+        self.planes.len()
+    }
+
+    /// When the recording started: by its GUANO metadata, else an AudioMoth's comment, else its name.
+    pub fn start_time(&self) -> Option<Clock> {
+        self.start_time
     }
 
     /// The length in seconds that the header suggests, if it does.

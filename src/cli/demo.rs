@@ -1,15 +1,26 @@
 //! The `demo` command.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
+use overhear::audio::{self, Recording};
 use overhear::eval::Scores;
-use overhear::{detect, synth, train};
+use overhear::results::{Destination, Format, Legend, Record};
+use overhear::train::{self, Listing};
+use overhear::{detect, synth};
 
 use super::backend::{Choice, Device};
 use super::show::{print, share, timeline};
 use super::train::{progress_bar, show_progress};
 
+/// Synthetic animals are easy, so the guide needs few batches.
+const STEPS: usize = 200;
+
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// Where to write the report
+    #[arg(short, long, value_name = "HTML", default_value = "overhear-demo.html")]
+    output: PathBuf,
     /// Decides the scene's animals, and every other random choice
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -20,19 +31,19 @@ pub struct Arguments {
     device: Device,
 }
 
-pub fn run(&Arguments { seed, backend, ref device }: &Arguments) -> Result<()> {
+pub fn run(&Arguments { ref output, seed, backend, ref device }: &Arguments) -> Result<()> {
+    let destination = Destination::new(output, Format::Html, 1, [])?;
     print("Learning from 12 synthetic dogs and 12 synthetic birds.")?;
-    let clips = tempfile::tempdir()?;
-    synth::write_clips(clips.path(), 12)?;
-    let bar = progress_bar()?;
-    let model = train::train(
-        &train::Listing::from_folders(clips.path())?,
-        &train::Options { seed, steps: Some(300), ..Default::default() },
-        |progress| show_progress(&bar, progress),
-    )?
-    .model;
+    let (folder, bar) = (tempfile::tempdir()?, progress_bar()?);
+    synth::write_clips(folder.path(), 12)?;
+    let options = train::Options { seed, steps: Some(STEPS), ..Default::default() };
+    let model =
+        train::train(&Listing::from_folders(folder.path())?, &options, |progress| show_progress(&bar, progress))?.model;
     bar.finish_and_clear();
-    let detector = device.detector(backend, model, detect::Options { seed, ..Default::default() }, (1, 7.0))?;
+
+    let (legend, options) =
+        (Legend::of(&model), detect::Options { seed, detail: Format::Html.detail(0), ..Default::default() });
+    let detector = device.detector(backend, model, options, (1, 0.0))?;
     print(format_args!("Listening to others, on {}: a dog, a bird, both, and a dog.\n", detector.backend()))?;
     let (samples, truth) = synth::figure_3(seed);
     let found = detector.detect(&samples, synth::SAMPLE_RATE)?;
@@ -40,5 +51,10 @@ pub fn run(&Arguments { seed, backend, ref device }: &Arguments) -> Result<()> {
     let mut scores = Scores::default();
     scores.add(&truth, &found.events);
     let (f1, count) = (share(scores.segments.overall.f1()), share(scores.counting.right_count()));
-    Ok(print(format_args!("\nsegment F1: {f1}, right count: {count}"))?)
+    print(format_args!("\nsegment F1: {f1}, right count: {count}"))?;
+
+    let scene = Recording { path: folder.path().join("scene.wav"), name: "dog-and-bird.wav".into() };
+    audio::save(&scene.path, &samples, synth::SAMPLE_RATE)?;
+    destination.write(&legend, [Ok(Record::new(&scene, found))].into_iter(), false)?;
+    Ok(print(format_args!("To see and hear it, open {}", output.display()))?)
 }

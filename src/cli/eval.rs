@@ -10,10 +10,11 @@ use serde_json::{Map, Value, json};
 use super::show::{self, note, print, share, table};
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  overhear eval truth.tsv found.tsv")]
 pub struct Arguments {
-    /// A table of the true events, with the columns filename, onset, offset and event_label
+    /// The true events: a DCASE table, a Raven table or an Audacity track, or a folder of them
     truth: PathBuf,
-    /// A table of the detected events
+    /// The detected events, likewise
     detected: PathBuf,
     /// Print JSON
     #[arg(long)]

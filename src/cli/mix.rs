@@ -3,14 +3,16 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use overhear::events::{Format, Writer};
+use overhear::audio;
+use overhear::detect::Detection;
 use overhear::mix::{Mixer, Options};
-use overhear::{AtomicFile, audio};
+use overhear::results::{Destination, Format, Legend, Record};
 use rayon::prelude::*;
 
 use super::show::note;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  overhear mix clips -o scenes --scenes 30")]
 pub struct Arguments {
     /// A folder with a sub-folder of clips for each class
     folder: PathBuf,
@@ -48,12 +50,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let make = |number: u32| {
         let (name, scene) = (format!("scene{number:0digits$}.wav"), mixer.scene(number.into())?);
         audio::save(&output.join(&name), &scene.samples, mixer.sample_rate())?;
-        Ok((name, scene.events))
+        Ok(Record { name, path: String::new(), detection: Detection { events: scene.events, ..Detection::default() } })
     };
     let made = (0..scenes).into_par_iter().map(make).collect::<Result<Vec<_>>>()?;
-    let mut truth = Writer::new(AtomicFile::create(&output.join("truth.tsv"))?, Format::Tsv)?;
-    made.iter().try_for_each(|(name, events)| truth.write(name, events))?;
-    truth.finish()?.commit()?;
+    Destination::new(&output.join("truth.tsv"), Format::Tsv, made.len(), [])?.write(
+        &Legend::none(),
+        made.into_iter().map(Ok),
+        false,
+    )?;
     note(format_args!("wrote {scenes} scenes and truth.tsv to {}", output.display()));
     Ok(())
 }

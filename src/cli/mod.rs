@@ -2,12 +2,18 @@
 
 mod backend;
 mod bench;
+mod clips;
 mod demo;
 mod detect;
 mod eval;
+mod info;
+mod live;
+mod merge;
 mod mix;
+mod run;
 mod show;
 mod simulate;
+mod summary;
 mod train;
 
 use std::io;
@@ -15,7 +21,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::error::ErrorKind;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use show::note;
 
 /// Counts and names the overlapping sounds in a one-microphone recording.
@@ -25,7 +31,7 @@ struct Arguments {
     #[command(subcommand)]
     command: Command,
     /// Threads to use [default: one for each core]
-    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    #[arg(long, global = true, help_heading = "Everywhere", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
 }
 
@@ -43,6 +49,12 @@ enum Command {
     Train(train::Arguments),
     /// Find the sounds in recordings
     Detect(detect::Arguments),
+    /// Describe a recording or a model
+    Info(info::Arguments),
+    /// Cut events into class folders of clips, to review and to train on
+    Clips(clips::Arguments),
+    /// Join the results of shards
+    Merge(merge::Arguments),
     /// Score detected events against the truth
     Eval(eval::Arguments),
     /// Mix labelled scenes from clips
@@ -53,7 +65,18 @@ enum Command {
     Devices,
     /// Time the backends
     Bench(bench::Arguments),
+    /// Print a script that completes commands in a shell
+    #[command(after_help = "Example:\n  source <(overhear completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
+
+/// A failure whose cause has already been printed.
+#[derive(Debug, thiserror::Error)]
+#[error("see above")]
+struct Reported;
 
 pub fn main() -> ExitCode {
     let arguments = match Arguments::try_parse() {
@@ -65,7 +88,8 @@ pub fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     match run(arguments) {
-        Ok(code) => code,
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<Reported>() => ExitCode::FAILURE,
         // Whoever was reading has all that they wanted.
         Err(error)
             if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
@@ -79,10 +103,13 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(Arguments { command, threads }: Arguments) -> Result<ExitCode> {
+fn run(Arguments { command, threads }: Arguments) -> Result<()> {
     rayon::ThreadPoolBuilder::new().num_threads(threads.map_or(0, usize::from)).build_global()?;
     match command {
-        Command::Detect(arguments) => return detect::run(&arguments),
+        Command::Detect(arguments) => detect::run(&arguments),
+        Command::Info(arguments) => info::run(&arguments),
+        Command::Clips(arguments) => clips::run(&arguments),
+        Command::Merge(arguments) => merge::run(&arguments),
         Command::Demo(arguments) => demo::run(&arguments),
         Command::Train(arguments) => train::run(&arguments),
         Command::Eval(arguments) => eval::run(&arguments),
@@ -90,6 +117,10 @@ fn run(Arguments { command, threads }: Arguments) -> Result<ExitCode> {
         Command::Simulate(arguments) => simulate::run(&arguments),
         Command::Devices => backend::list(),
         Command::Bench(arguments) => bench::run(&arguments),
-    }?;
-    Ok(ExitCode::SUCCESS)
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "overhear", &mut script);
+            Ok(show::print(String::from_utf8(script)?)?)
+        }
+    }
 }

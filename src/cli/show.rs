@@ -32,6 +32,20 @@ pub fn plain(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
+/// A number of things.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// A duration, in the unit that suits it.
+pub fn length(seconds: f64) -> String {
+    match seconds {
+        ..120.0 => format!("{seconds:.1} s"),
+        ..7200.0 => format!("{:.1} min", seconds / 60.0),
+        _ => format!("{:.1} h", seconds / 3600.0),
+    }
+}
+
 /// A share with three decimals, or a dash where it is undefined.
 pub fn share(value: Option<f64>) -> String {
     value.map_or("-".into(), |value| format!("{value:.3}"))
@@ -64,10 +78,21 @@ pub fn timeline(lists: &[(&str, &[Event])], duration: f64) -> String {
         lines.push(plain(title));
         lines.push(format!("  {:width$}  {}", "count", times().map(digit).collect::<String>()));
         for label in &labels {
-            let mark = |time: f64| if sounding(time).any(|event| event.label == *label) { '█' } else { '·' };
+            // An event too short to cover a cell's middle still shows.
+            let near = |time: f64| {
+                events.iter().any(|event| {
+                    event.label == *label
+                        && ((event.onset + event.offset) / 2.0 - time).abs() <= duration / (2 * LANE) as f64
+                })
+            };
+            let mark = |time: f64| match sounding(time).any(|event| event.label == *label) {
+                true => '█',
+                false if near(time) => '|',
+                false => '·',
+            };
             lines.push(format!("  {:width$}  {}", plain(label), times().map(mark).collect::<String>()));
         }
     }
-    lines.push(format!("  {:width$}  0 s{:>2$}", "", format!("{duration:.1} s"), LANE - 3));
+    lines.push(format!("  {:width$}  0 s{:>2$}", "", length(duration), LANE - 3));
     lines.join("\n")
 }

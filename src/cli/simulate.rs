@@ -13,6 +13,7 @@ use super::show::{self, print, table};
 const FIGURE: Method = Method::Particle { particles: 150, birth_and_death: true };
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  overhear simulate --generator clustered --plot figure2.svg")]
 pub struct Arguments {
     /// How the random sources are drawn
     #[arg(long, value_enum, value_delimiter = ',', default_value = "scattered,clustered")]

@@ -11,6 +11,9 @@ use overhear::train::{ClassReport, Counts, Listing, Options, Overrides, Preset, 
 use super::show::{note, print, share, table};
 
 #[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  overhear train clips -o garden.model\n  overhear train recordings --labels raven-tables -o birds.model"
+)]
 pub struct Arguments {
     /// A folder with a sub-folder of clips for each class or, with --labels, a folder of recordings
     #[arg(value_name = "DIR")]
@@ -18,7 +21,7 @@ pub struct Arguments {
     /// Where to write the model
     #[arg(short, long, value_name = "MODEL")]
     output: PathBuf,
-    /// A table of the events in the recordings, with the columns filename, onset, offset and event_label
+    /// The events in the recordings: a DCASE table, a Raven table or an Audacity track, or a folder of them
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
     /// What a recording that the labels do not name is taken for

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::Detector;
 use super::judge::Heard;
 use crate::audio::{Reader, Recording};
+use crate::clock::Clock;
 use crate::error::Result;
 use crate::features::{Cutter, MARGIN};
 
@@ -18,8 +19,8 @@ pub struct Delivery {
     /// The recording's position in the list.
     pub recording: usize,
     pub segments: Vec<Heard>,
-    /// Once the recording is over: its duration, or why it could not be read.
-    pub end: Option<Result<f64>>,
+    /// Once the recording is over: its duration and start, or why it could not be read.
+    pub end: Option<Result<(f64, Option<Clock>)>>,
 }
 
 struct Source {
@@ -82,7 +83,7 @@ impl Source {
                 held += piece.samples.len();
                 scope.spawn(move |_| _ = place.set(detector.hear(piece, sample_rate)));
                 if last || held > MAX_SAMPLES {
-                    return Ok(last.then(|| reader.position()));
+                    return Ok(last.then(|| (reader.position(), reader.start_time())));
                 }
             }
             Ok(None)
@@ -99,7 +100,7 @@ impl Source {
         Ok(match &mut self.open {
             Some(open) => open,
             closed => {
-                let reader = Reader::open(&recording.path, detector.channel)?;
+                let reader = Reader::open(&recording.path, detector.options.channel)?;
                 let cutter = detector
                     .cutter(reader.sample_rate())
                     .map_err(|cause| crate::Error::content(&recording.path, cause))?;

@@ -31,7 +31,9 @@ pub struct Segment {
     pub number: usize,
     /// Only the bands that the recording has.
     pub power: Grid,
-    /// The frames that it answers for.
+    /// The first frames, which serve only to judge the level and the noise floor.
+    pub past: usize,
+    /// The frames that it answers for, counted from after those.
     pub core: Range<usize>,
 }
 
@@ -47,6 +49,8 @@ pub struct Heard {
     floor: Vec<f32>,
     /// The guide's, for each source.
     log_odds: Option<Grid>,
+    /// A picture of its core, where one is wanted.
+    pub spectrogram: Option<Grid<u8>>,
 }
 
 impl Heard {
@@ -55,27 +59,30 @@ impl Heard {
         let settings = &model.settings;
         let totals = level::totals(&segment.power);
         let reference = level::reference(&totals);
-        let power = segment.power.map(|power| power / reference);
+        let (power, present) = (segment.power.map(|power| power / reference), segment.past..segment.power.len());
         let log_odds = settings.guide.as_ref().map(|guide| {
-            Network { layers: &guide.layers(settings.features.bands, settings.sources()), weights: &model.guide }
-                .log_odds(&power)
+            let layers = guide.layers(settings.features.bands, settings.sources());
+            Network { layers: &layers, weights: &model.guide }.log_odds(&power.slice(present.clone()))
         });
-        let (mut power, mut floor) = (settings.mixture_power(&power), Vec::new());
+        let (power, mut floor) = (settings.mixture_power(&power), Vec::new());
         if let Some(rule) = settings.floor {
             let background = level::background(&power, &totals, rule.quantile);
             // A band's mean lies above its low quantile, by about this factor for steady noise.
             let scale = (rule.ceiling / background.iter().sum::<f32>()).min(2.0);
             floor = background.iter().map(|power| power * scale + settings.veil()).collect();
-            power.cells_mut().iter_mut().for_each(|power| *power += settings.veil());
         }
-        Self { number: segment.number, core: segment.core.clone(), totals, power, floor, log_odds }
+        let veil = settings.veil();
+        let (totals, power) = (totals[present.clone()].to_vec(), power.slice(present).map(|power| power + veil));
+        Self { number: segment.number, core: segment.core.clone(), totals, power, floor, log_odds, spectrogram: None }
     }
 
     /// The filter's input.
     pub fn stream(&self, settings: &Settings, seed: u64) -> Stream {
         let (weight, bias) = (crate::knob("DGAMMA", settings.guide_weight), crate::knob("DBIAS", settings.source_bias));
         let evidence = match &self.log_odds {
-            Some(log_odds) => Some(log_odds.map(|log_odds| weight * log_odds.clamp(-12.0, 12.0) + bias)),
+            Some(log_odds) => Some(Grid::from_fn(log_odds.len(), settings.sources(), |frame, source| {
+                weight * log_odds[frame][source].clamp(-12.0, 12.0) + bias
+            })),
             None => (bias != 0.0).then(|| Grid::filled(self.power.len(), settings.sources(), bias)),
         };
         Stream {
@@ -114,7 +121,8 @@ impl Heard {
     fn blended(&self, settings: &Settings, smoothing: &Smoothing, posterior: &Posterior) -> Grid {
         let mut presence = posterior.presence.clone();
         if let Some(log_odds) = &self.log_odds {
-            for (presence, log_odds) in presence.cells_mut().iter_mut().zip(log_odds.cells()) {
+            for (presence, log_odds) in presence.rows_mut().zip(log_odds.rows()).flat_map(|(a, b)| a.iter_mut().zip(b))
+            {
                 *presence += smoothing.guide_share * (sigmoid(GUIDE_SLOPE * log_odds) - *presence);
             }
         }

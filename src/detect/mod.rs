@@ -1,25 +1,31 @@
 //! Finding events in recordings.
 
+mod detection;
 mod feed;
 pub(crate) mod judge;
+mod live;
 pub(crate) mod tracker;
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::sync::OnceLock;
 
+use detection::Keeper;
+pub use detection::{Detail, Detection, SPECTROGRAM_STEP_DB};
 use feed::Feed;
 use judge::{Heard, Segment, design};
+pub use live::{Listener, Update};
 use rayon::prelude::*;
-use tracker::{Frames, Tracker};
+use tracker::Frames;
 
 use crate::audio::{self, Recording};
 use crate::bench::Size;
+use crate::clock::Clock;
 use crate::engine::Backend;
 use crate::error::{Error, Result, within};
 use crate::events::Event;
 use crate::features::{CORE, Cutter, Extractor, Piece};
 use crate::filter::Filter;
-use crate::grid::Grid;
 use crate::model::Model;
 
 /// A batch holds at least this many streams for each thread, so that few threads idle at its end.
@@ -45,6 +51,8 @@ pub struct Options {
     pub min_confidence: f32,
     /// Seconds from one cut of a long recording to the next, if not the usual.
     pub stream_seconds: Option<f64>,
+    /// What to keep besides events.
+    pub detail: Detail,
 }
 
 impl Options {
@@ -63,6 +71,7 @@ impl Default for Options {
             channel: None,
             min_confidence: 0.0,
             stream_seconds: None,
+            detail: Detail::Events,
         }
     }
 }
@@ -76,26 +85,14 @@ pub fn job(model: &Model, options: &Options, recordings: usize, seconds: f64) ->
     Size { particles, streams, classes: settings.sources(), bands: settings.mixture_bands(), frames: frames / streams }
 }
 
-/// What was heard in one recording.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Detection {
-    /// The recording's length in seconds.
-    pub duration: f64,
-    /// Its events, in order of onset.
-    pub events: Vec<Event>,
-}
-
 /// A model made ready on a backend. It works on the threads of the current rayon pool.
 pub struct Detector {
     model: Model,
     extractor: Extractor,
     filter: Filter,
-    fall_back: bool,
+    options: Options,
     /// The CPU's filter, once it has taken over, and why it did.
     spare: OnceLock<(Filter, String)>,
-    seed: u64,
-    channel: Option<usize>,
-    min_confidence: f32,
     core: usize,
 }
 
@@ -117,13 +114,10 @@ impl Detector {
             .map_or(Ok(()), |seconds| within("a stream's length in seconds", seconds, 5.0, 3600.0))?;
         Ok(Self {
             filter: Filter::new(&options.backend, &design(settings, &model.mixtures))?,
-            fall_back: options.fall_back,
+            options: options.clone(),
             spare: OnceLock::new(),
             extractor: Extractor::new(settings.features)?,
             core: options.core(&model),
-            seed: options.seed,
-            channel: options.channel,
-            min_confidence: options.min_confidence,
             model,
         })
     }
@@ -143,11 +137,16 @@ impl Detector {
         self.spare.get().map(|(_, cause)| cause.as_str())
     }
 
+    /// Text that changes with the model, and with any option but the backend that can change a result.
+    pub fn fingerprint(&self) -> String {
+        let Options { seed, channel, min_confidence, .. } = self.options;
+        let bytes = self.model.to_bytes();
+        format!("{:08x}-{} {seed} {channel:?} {min_confidence} {}", crc32fast::hash(&bytes), bytes.len(), self.core)
+    }
+
     /// Listens to mono samples, with full scale at 1.
     pub fn detect(&self, samples: &[f32], sample_rate: u32) -> Result<Detection> {
-        let mut cutter = self.cutter(sample_rate)?;
-        let mut tracker = Tracker::new(&self.model.settings);
-        let mut pieces = Vec::new();
+        let (mut cutter, mut keeper, mut pieces) = (self.cutter(sample_rate)?, self.keeper(), Vec::new());
         for block in samples.chunks(1 << 16).map(Some).chain([None]) {
             match block {
                 Some(block) => cutter.push(&block.iter().copied().map(audio::sanitise).collect::<Vec<_>>()),
@@ -155,63 +154,80 @@ impl Detector {
             }
             pieces.extend(std::iter::from_fn(|| cutter.cut()));
             if block.is_none() || pieces.len() >= self.batch_streams() {
-                let segments: Vec<_> =
+                let heard: Vec<_> =
                     pieces.par_drain(..).map(|piece| self.hear(piece, sample_rate)).collect::<Result<_>>()?;
-                self.judge(&segments.iter().collect::<Vec<_>>())?.iter().for_each(|frames| tracker.push(frames));
+                heard
+                    .iter()
+                    .zip(self.judge(&heard.iter().collect::<Vec<_>>())?)
+                    .for_each(|(heard, frames)| keeper.push(heard, &frames));
             }
         }
-        let duration = samples.len() as f64 / f64::from(sample_rate);
-        Ok(self.finish(tracker, duration))
+        Ok(self.finish(keeper, samples.len() as f64 / f64::from(sample_rate), None))
     }
 
-    /// Listens to many recordings, of any length, and hands each one's result to `done`, in order.
+    /// Listens to many recordings, of any length, and hands each one's result to `done`, in order, until it says to
+    /// stop. `progress` is told the seconds of audio heard so far.
     ///
-    /// A recording that cannot be read gives `done` its error, and the rest go on. A failure of the backend or of
-    /// `done` ends the run.
-    pub fn detect_files<E: From<Error>>(
+    /// A recording that cannot be read gives `done` its error, and the rest go on. A failure of the backend ends the run.
+    pub fn detect_files(
         &self,
         recordings: &[Recording],
-        mut done: impl FnMut(&Recording, Result<Detection>) -> Result<(), E>,
-    ) -> Result<(), E> {
+        mut progress: impl FnMut(f64),
+        mut done: impl FnMut(&Recording, Result<Detection>) -> ControlFlow<()>,
+    ) -> Result<()> {
         let mut feed = Feed::new(self, recordings);
-        let mut trackers = BTreeMap::new();
-        let (mut finished, mut reported) = (BTreeMap::new(), 0);
+        let (mut keepers, mut finished, mut reported, mut frames_heard) = (BTreeMap::new(), BTreeMap::new(), 0, 0);
         let mut batch = feed.batch(self.batch_streams());
         while !batch.is_empty() {
             let segments: Vec<&Heard> = batch.iter().flat_map(|delivery| &delivery.segments).collect();
+            frames_heard += segments.iter().map(|heard| heard.core.len()).sum::<usize>();
             let (next, frames) = rayon::join(|| feed.batch(self.batch_streams()), || self.judge(&segments));
             let mut frames = frames?.into_iter();
             for delivery in std::mem::replace(&mut batch, next) {
-                let mut tracker =
-                    trackers.remove(&delivery.recording).unwrap_or_else(|| Tracker::new(&self.model.settings));
-                frames.by_ref().take(delivery.segments.len()).for_each(|frames| tracker.push(&frames));
+                let mut keeper = keepers.remove(&delivery.recording).unwrap_or_else(|| self.keeper());
+                delivery.segments.iter().zip(&mut frames).for_each(|(heard, frames)| keeper.push(heard, &frames));
                 if let Ok(dir) = std::env::var("DUMP") {
                     std::fs::write(
                         format!("{dir}/{}.f32", recordings[delivery.recording].name),
-                        bytemuck::cast_slice(&tracker.dump),
+                        bytemuck::cast_slice(&keeper.tracker.dump),
                     )
                     .unwrap();
                 } //KNOB
                 match delivery.end {
-                    None => _ = trackers.insert(delivery.recording, tracker),
+                    None => _ = keepers.insert(delivery.recording, keeper),
                     Some(end) => {
-                        let detection = end.map(|duration| self.finish(tracker, duration));
-                        finished.insert(delivery.recording, detection);
+                        _ = finished.insert(
+                            delivery.recording,
+                            end.map(|(duration, start)| self.finish(keeper, duration, start)),
+                        )
                     }
                 }
             }
+            progress(frames_heard as f64 * self.model.settings.features.step());
             while let Some(detection) = finished.remove(&reported) {
-                done(&recordings[reported], detection)?;
+                if done(&recordings[reported], detection).is_break() {
+                    return Ok(());
+                }
                 reported += 1;
             }
         }
         Ok(())
     }
 
-    fn finish(&self, tracker: Tracker, duration: f64) -> Detection {
-        let mut events = tracker.finish(duration);
-        events.retain(|event| event.confidence >= Some(self.min_confidence));
-        Detection { duration, events }
+    fn keeper(&self) -> Keeper<'_> {
+        Keeper::new(&self.model.settings, self.options.detail)
+    }
+
+    fn finish(&self, mut keeper: Keeper, duration: f64, start_time: Option<Clock>) -> Detection {
+        let events = keeper.tracker.finish(duration).into_iter().filter(|event| self.is_confident(event));
+        let events = events
+            .map(|event| Event { clock_time: start_time.map(|start| start.after(event.onset)), ..event })
+            .collect();
+        Detection { duration, start_time, channel: self.options.channel, events, detail: keeper.detail }
+    }
+
+    fn is_confident(&self, event: &Event) -> bool {
+        event.confidence >= Some(self.options.min_confidence)
     }
 
     fn batch_streams(&self) -> usize {
@@ -219,6 +235,10 @@ impl Detector {
     }
 
     fn cutter(&self, sample_rate: u32) -> Result<Cutter> {
+        self.check_rate(sample_rate).map(|()| Cutter::new(self.model.settings.features, sample_rate, self.core))
+    }
+
+    fn check_rate(&self, sample_rate: u32) -> Result<()> {
         let features = self.model.settings.features;
         within("the sample rate", sample_rate, *audio::RATES.start(), *audio::RATES.end())?;
         if features.bands_within(sample_rate) == 0 {
@@ -227,7 +247,7 @@ impl Detector {
                 "a recording at {sample_rate} Hz holds none of the model's bands, which start at {lowest:.0} Hz"
             )));
         }
-        Ok(Cutter::new(features, sample_rate, self.core))
+        Ok(())
     }
 
     fn hear(&self, Piece { number, samples, core }: Piece, sample_rate: u32) -> Result<Heard> {
@@ -235,17 +255,19 @@ impl Detector {
         drop(samples);
         let bands = self.extractor.features().bands_within(sample_rate);
         let core = core.start.min(power.len())..core.end.min(power.len());
-        Ok(Heard::new(
-            &self.model,
-            &Segment { number, power: Grid::from_fn(power.len(), bands, |row, band| power[row][band]), core },
-        ))
+        let pictured = matches!(self.options.detail, Detail::Spectrogram { .. })
+            .then(|| detection::levels(&power.slice(core.clone())));
+        let mut heard =
+            Heard::new(&self.model, &Segment { number, power: power.part(0..power.len(), bands), past: 0, core });
+        heard.spectrogram = pictured;
+        Ok(heard)
     }
 
     fn judge(&self, heard: &[&Heard]) -> Result<Vec<Frames>> {
         let settings = &self.model.settings;
-        let streams: Vec<_> = heard.par_iter().map(|heard| heard.stream(settings, self.seed)).collect();
+        let streams: Vec<_> = heard.par_iter().map(|heard| heard.stream(settings, self.options.seed)).collect();
         let posteriors = match self.filter().run(&streams) {
-            Err(Error::Gpu(cause)) if self.fall_back => {
+            Err(Error::Gpu(cause)) if self.options.fall_back => {
                 let spare = Filter::new(&Backend::cpu(), &design(settings, &self.model.mixtures))?;
                 self.spare.get_or_init(|| (spare, cause)).0.run(&streams)?
             }

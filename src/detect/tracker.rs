@@ -68,27 +68,44 @@ impl<'a> Tracker<'a> {
         }
     }
 
-    /// All the events of a recording that lasted `duration` seconds, in order of onset.
-    pub fn finish(mut self, duration: f64) -> Vec<Event> {
+    /// The events that have ended since the last call, in the order that they did.
+    pub fn take_closed(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
+    }
+
+    /// Those that have not, as far as they have come, once they are long enough to count.
+    pub fn under_way(&self) -> Vec<Event> {
+        (0..self.open.len())
+            .filter_map(|class| self.event(class, self.settings.features.boundary(self.open[class]?.end)))
+            .collect()
+    }
+
+    /// The events not yet taken of a recording that lasted `duration` seconds, in order of onset.
+    pub fn finish(&mut self, duration: f64) -> Vec<Event> {
         for class in 0..self.open.len() {
             if let Some(Open { end, .. }) = self.open[class] {
                 self.close(class, if end == self.frame { duration } else { self.settings.features.boundary(end) });
             }
         }
         self.events.sort_by(|a, b| a.onset.total_cmp(&b.onset).then_with(|| a.label.cmp(&b.label)));
-        self.events
+        self.take_closed()
     }
 
     fn close(&mut self, class: usize, offset: f64) {
-        let open = self.open[class].take();
-        let class = &self.settings.classes[class];
-        let Some(open) = open.filter(|open| open.end - open.start >= class.rule.shortest) else { return };
-        let onset = self.settings.features.boundary(open.start);
+        self.events.extend(self.event(class, offset));
+        self.open[class] = None;
+    }
+
+    /// Numbers are rounded here as tables write them, so that every format and threshold sees the same ones.
+    fn event(&self, class: usize, offset: f64) -> Option<Event> {
+        let (open, class) = (self.open[class]?, &self.settings.classes[class]);
+        let rounded = |value: f64, scale: f64| (value * scale).round() / scale;
+        let (onset, offset) = (rounded(self.settings.features.boundary(open.start), 1e3), rounded(offset, 1e3));
         let terms = Confidence::terms((open.presence / open.frames as f64) as f32, offset - onset);
-        self.events.push(Event {
-            confidence: Some(self.settings.confidence.of(terms)),
-            level_db: Some(10.0 * (open.power / open.frames as f64).log10() as f32),
+        (open.end - open.start >= class.rule.shortest).then(|| Event {
+            confidence: Some(rounded(self.settings.confidence.of(terms).into(), 1e3) as f32),
+            level_db: Some(rounded(10.0 * (open.power / open.frames as f64).log10(), 10.0) as f32),
             ..Event::new(onset, offset, &class.name)
-        });
+        })
     }
 }

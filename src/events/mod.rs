@@ -1,32 +1,38 @@
 //! Events, and the tables that hold them.
 
+mod columns;
 mod names;
 mod read;
-mod write;
 
 pub use names::Names;
 pub use read::{Table, read_table};
-pub use write::{Format, Writer};
+use serde::{Deserialize, Serialize};
+
+use crate::clock::Clock;
 
 /// A stretch of time in which one class sounds.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     /// Seconds from the start of the recording.
     pub onset: f64,
     /// Seconds from the start of the recording.
     pub offset: f64,
     /// The class.
+    #[serde(rename = "event_label")]
     pub label: String,
     /// The chance that the event is real, where it was detected.
     pub confidence: Option<f32>,
     /// The recording's mean power during it, in decibels of full scale, where it was detected.
     pub level_db: Option<f32>,
+    /// The time of day at its onset, where the recording's start is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clock_time: Option<Clock>,
 }
 
 impl Event {
     /// An event that is known, rather than detected.
     pub fn new(onset: f64, offset: f64, label: impl Into<String>) -> Self {
-        Self { onset, offset, label: label.into(), confidence: None, level_db: None }
+        Self { onset, offset, label: label.into(), confidence: None, level_db: None, clock_time: None }
     }
 }
 
@@ -35,7 +41,7 @@ impl Event {
 const FORMULA_STARTS: [char; 7] = ['=', '+', '-', '@', '\t', '\r', '\''];
 
 /// A user's text as a cell that a spreadsheet shows and never runs.
-fn defuse(text: &str) -> String {
+pub(crate) fn defuse(text: &str) -> String {
     if text.starts_with(FORMULA_STARTS) { format!("'{text}") } else { text.to_owned() }
 }
 

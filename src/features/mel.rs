@@ -62,20 +62,20 @@ impl Extractor {
         if sample_rate == self.features.sample_rate {
             return Ok(self.transform(samples));
         }
-        let mut resampler = Resampler::new(sample_rate, self.features.sample_rate)?;
-        let mut power = Grid::empty(self.features.bands);
-        let mut waiting = Vec::new();
+        let (mut stream, mut power) = (self.stream(sample_rate)?, Grid::empty(self.features.bands));
         // Small pieces stay in the cache on their way through both transforms.
-        for piece in samples.chunks(1 << 15).map(Some).chain([None]) {
-            match piece {
-                Some(piece) => resampler.push(piece, &mut waiting),
-                None => resampler.finish(&mut waiting),
-            }
-            let frames = self.transform(&waiting);
-            waiting.drain(..frames.len() * self.features.hop);
-            power.extend(frames.cells());
-        }
+        samples.chunks(1 << 15).for_each(|piece| stream.push(piece, &mut power));
+        stream.finish(&mut power);
         Ok(power)
+    }
+
+    /// The same, for samples that arrive in pieces.
+    pub fn stream(&self, sample_rate: u32) -> Result<PowerStream<'_>> {
+        Ok(PowerStream {
+            extractor: self,
+            resampler: Resampler::new(sample_rate, self.features.sample_rate)?,
+            waiting: Vec::new(),
+        })
     }
 
     fn transform(&self, samples: &[f32]) -> Grid {
@@ -104,5 +104,32 @@ impl Extractor {
             }
         }
         power
+    }
+}
+
+/// An extraction under way.
+pub struct PowerStream<'a> {
+    extractor: &'a Extractor,
+    resampler: Resampler,
+    waiting: Vec<f32>,
+}
+
+impl PowerStream<'_> {
+    /// Takes more samples, and appends the frames that they complete.
+    pub fn push(&mut self, samples: &[f32], power: &mut Grid) {
+        self.resampler.push(samples, &mut self.waiting);
+        self.drain(power);
+    }
+
+    /// Appends the last whole frames.
+    pub fn finish(&mut self, power: &mut Grid) {
+        self.resampler.finish(&mut self.waiting);
+        self.drain(power);
+    }
+
+    fn drain(&mut self, power: &mut Grid) {
+        let frames = self.extractor.transform(&self.waiting);
+        self.waiting.drain(..frames.len() * self.extractor.features.hop);
+        power.extend(frames.cells());
     }
 }

@@ -5,7 +5,7 @@ pub mod level;
 mod mel;
 
 pub(crate) use cutter::{CORE, Cutter, MARGIN, Piece};
-pub use mel::Extractor;
+pub use mel::{Extractor, PowerStream};
 use serde::{Deserialize, Serialize};
 
 use crate::audio::RATES;

@@ -10,14 +10,14 @@ use super::matrix::{View, product};
 use super::{Network, add_residual, memory};
 use crate::grid::Grid;
 use crate::knob;
-use crate::model::{Activation, Layer, sigmoid};
+use crate::model::{Activation, GUIDE_COUNTS, Layer, sigmoid};
 
 /// A batch is this many shards. They are summed in order, so the thread count cannot change the result.
 const SHARDS: usize = 8;
 const EXAMPLES_PER_SHARD: usize = 2;
 const MOMENTUM: f32 = 0.9;
 
-/// Band powers, and whether each source sounds in each of their frames.
+/// Band powers, and whether each source sounds in each of their frames. The unknown source is last.
 pub struct Example {
     pub power: Grid,
     pub sounding: Grid<bool>,
@@ -86,7 +86,7 @@ impl Learner {
         });
         self.step += 1;
         let progress = self.step as f32 / self.steps as f32;
-        let rate = knob("LR", 0.01) * (self.step as f32 / 20.0).min(1.0).min((1.05 - progress) / 0.5);
+        let rate = knob("LR", 0.02) * (self.step as f32 / 20.0).min(1.0).min((1.05 - progress) / 0.5);
         let (decay, forgetting) = (1.0 - rate * knob("WD", 0.05), (knob("EMA", 10.0) / self.step as f32).min(1.0));
         let (shards, layers) = (&self.shards, &self.layers);
         let each =
@@ -177,7 +177,9 @@ impl Shard {
         self.above.clear();
         self.above.resize(log_odds.len(), 0.0);
         for (frame, sounding) in example.sounding.rows().enumerate() {
-            for (at, &on) in (frame / stride * sources..).zip(sounding) {
+            let count = sounding[..sounding.len() - 1].iter().filter(|&&on| on).count();
+            let targets = sounding.iter().copied().chain((0..GUIDE_COUNTS).map(|fewer| count > fewer));
+            for (at, on) in (frame / stride * sources..).zip(targets) {
                 // Bounding the log-odds keeps gradients clear of subnormal numbers, which are slow.
                 self.above[at] += sigmoid(log_odds[at].max(-20.0)) - f32::from(on);
             }
@@ -272,7 +274,7 @@ mod tests {
         let network = Network { layers: &learner.layers, weights: &learner.weights };
         let input = network.input(&example.power);
         let exact: Vec<Grid<f64>> = network.weights.iter().map(|grid| grid.map(f64::from)).collect();
-        let frames = |values: Vec<f64>| (0..62).map(move |cell| values[cell / 4 * 2 + cell % 2]);
+        let frames = |values: Vec<f64>| (0..31 * 6).map(move |cell| values[cell / 12 * 6 + cell % 6]);
         for (found, expected) in
             network.log_odds(&example.power).cells().iter().zip(frames(plain(network.layers, &exact, &input)))
         {
@@ -284,8 +286,9 @@ mod tests {
         let loss = |layer: usize, cell: usize, nudge: f64| -> f64 {
             let mut weights = exact.clone();
             weights[layer].cells_mut()[cell] += nudge;
-            let terms = frames(plain(network.layers, &weights, &input)).zip(example.sounding.cells());
-            terms.map(|(log_odds, &on)| log_odds.exp().ln_1p() - f64::from(on) * log_odds).sum()
+            let terms = frames(plain(network.layers, &weights, &input))
+                .zip(example.sounding.rows().flat_map(|row| [row[0], row[1], row[0], false, false, false]));
+            terms.map(|(log_odds, on)| log_odds.exp().ln_1p() - f64::from(on) * log_odds).sum()
         };
         for (layer, gradient) in shard.gradients.iter().enumerate() {
             assert!(gradient.cells().iter().any(|cell| cell.abs() > 0.01));

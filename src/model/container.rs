@@ -66,14 +66,20 @@ impl Tensors<'_> {
 
 /// Reads a file, unless its first bytes already show that it is no model.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
+    let (mut file, mut bytes) = open(path)?;
+    file.read_to_end(&mut bytes).map_err(Error::io(path))?;
+    Ok(bytes)
+}
+
+/// A file that starts as a model does, and those first bytes.
+pub fn open(path: &Path) -> Result<(File, Vec<u8>)> {
     let mut file = File::open(path).map_err(Error::io(path))?;
     let mut bytes = Vec::new();
     file.by_ref().take(9).read_to_end(&mut bytes).map_err(Error::io(path))?;
     if !starts_well(&bytes) || file.metadata().map_err(Error::io(path))?.len() > MAX_BYTES {
         return Err(Error::content(path, if bytes.is_empty() { "the model file is empty" } else { FOREIGN }));
     }
-    file.read_to_end(&mut bytes).map_err(Error::io(path))?;
-    Ok(bytes)
+    Ok((file, bytes))
 }
 
 /// Safetensors files start with their header's length, and the header with a brace.

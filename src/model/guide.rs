@@ -8,6 +8,9 @@ use crate::grid::Grid;
 /// The values that the network sees for each frame and band.
 pub const GUIDE_INPUTS: usize = 2;
 
+/// After each source's log-odds, it gives those of at least 1, 2 and so on up to this many classes sounding.
+pub const GUIDE_COUNTS: usize = 4;
+
 /// The network's sizes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -99,7 +102,7 @@ impl GuideSettings {
             0 => dense(self.width, 2 * self.width, Activation::Memory),
             _ => Layer { taps: [3, 1], dilation, ..residual },
         }));
-        layers.push(dense(self.width, sources, Activation::Linear));
+        layers.push(dense(self.width, sources + GUIDE_COUNTS, Activation::Linear));
         layers
     }
 

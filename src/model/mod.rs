@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 pub use container::FORMAT_VERSION;
-pub use guide::{Activation, GUIDE_INPUTS, GuideSettings, Layer};
+pub use guide::{Activation, GUIDE_COUNTS, GUIDE_INPUTS, GuideSettings, Layer};
 pub use mixture::{Density, MAX_CLASSES, MAX_COMPONENTS, MAX_POWER, MAX_SPREAD, MIN_POWER, Mixture};
 use serde::{Deserialize, Serialize};
 pub use settings::{Confidence, Floor, Moves, Readout, Rule, Smoothing, sigmoid};
@@ -79,6 +79,29 @@ impl Model {
     /// Reads and checks a model file.
     pub fn load(path: &Path) -> Result<Self> {
         Self::from_bytes(&container::read(path)?).map_err(|problem| Error::content(path, problem))
+    }
+
+    /// Whether a file starts as a model does.
+    pub fn is_at(path: &Path) -> bool {
+        container::open(path).is_ok()
+    }
+
+    /// The frequencies between which nine tenths of a class's power lie, in hertz.
+    pub fn frequency_range(&self, class: usize) -> [f32; 2] {
+        let Mixture { weights, means, .. } = &self.mixtures[class];
+        let power = |band: usize| means.column(band).zip(weights).map(|(mean, weight)| mean * weight).sum::<f32>();
+        let mut sum = 0.0;
+        let sums: Vec<f32> = (0..means.width())
+            .map(power)
+            .map(|power| {
+                sum += power;
+                sum
+            })
+            .collect();
+        let [low, high] =
+            [0.05, 0.95].map(|share| sums.partition_point(|&below| below < share * sum) * self.settings.band_group);
+        let Settings { features, band_group, .. } = &self.settings;
+        [low, (high + band_group).min(features.bands) + 1].map(|position| features.frequency(position as f32))
     }
 
     /// The model that ships with the library: ten everyday sounds, learned from ESC-10.

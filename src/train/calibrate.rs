@@ -37,7 +37,7 @@ const FILTER_CHOICES: [Choice; 5] = [
     }),
 ];
 
-const THRESHOLD: Choice = (&[0.2, 0.27, 0.34, 0.41, 0.48, 0.55, 0.62, 0.7], |candidate, threshold| {
+const THRESHOLD: Choice = (&[0.22, 0.32, 0.41, 0.5, 0.59, 0.68, 0.77, 0.86], |candidate, threshold| {
     candidate.settings.classes.iter_mut().for_each(|class| class.rule.threshold = threshold);
 });
 
@@ -85,7 +85,7 @@ impl<'a> Calibration<'a> {
 
     pub fn new(model: &'a Model, trials: &'a [Trial], paces: &'a [Pace]) -> Self {
         let hear = |(number, trial): (usize, &Trial)| {
-            Heard::new(model, &Segment { number, power: trial.power.clone(), core: 0..trial.power.len() })
+            Heard::new(model, &Segment { number, past: 0, power: trial.power.clone(), core: 0..trial.power.len() })
         };
         Self { model, trials, heard: trials.par_iter().enumerate().map(hear).collect(), paces }
     }

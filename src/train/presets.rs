@@ -38,20 +38,16 @@ pub fn settings(options: &Options, features: Features, names: &[String]) -> Sett
     let guide = GuideSettings {
         convolutions: vec![
             [k("C1", 16), k("T1", 2), 2],
-            [k("C2", 32), k("T2", 1), 2],
+            [k("C2", 32), k("T2", 2), 2],
             [k("C3", 64), k("T3", 1), k("F3", 4)],
         ],
         width: k("W", 96),
-        dilations: std::env::var("DILS")
-            .unwrap_or("1,2,0,4,0,1".into())
-            .split(',')
-            .map(|x| x.parse().unwrap())
-            .collect(),
+        dilations: std::env::var("DILS").unwrap_or("1,2,4,8,1".into()).split(',').map(|x| x.parse().unwrap()).collect(),
     };
     Settings {
         features,
         band_group: features.bands.div_ceil(k("GB", 32)),
-        classes: classes(Rule { threshold: 0.41, ..Rule::PLAIN }),
+        classes: classes(Rule { threshold: 0.5, ..Rule::PLAIN }),
         unknown: true,
         density: Density::Log,
         floor: Some(Floor { quantile: 0.05, spread: 0.3, veil: knob("VEIL", 2e-3), ceiling: knob("CEIL", 0.03) }),

@@ -54,6 +54,9 @@ impl<'a> Pool<'a> {
 
     /// A short mixture in which every source is altered, as another individual or microphone might sound.
     pub fn example(&self, rng: &mut impl Rng) -> Example {
+        if rng.random_bool(knob("PNOISE", 0.03).into()) {
+            return self.background(frames_(), rng.random_range(-6.0..3.0), rng);
+        }
         let hiss = if rng.random_bool(0.1) { -80.0 } else { rng.random_range(-45.0..-15.0) };
         let mut example = self.background(frames_(), hiss, rng);
         let mut sources = rng.random_range(1..=knob("NSRC", 4.0) as usize);
@@ -108,7 +111,9 @@ impl<'a> Pool<'a> {
     /// Coloured noise, at a level in decibels.
     fn background(&self, frames: usize, level: f32, rng: &mut impl Rng) -> Example {
         let (bands, start) = (self.hiss.width(), rng.random_range(..self.hiss.len()));
-        let gains = colour(bands, 8.0, rng);
+        let (mut gains, tilt) =
+            (colour(bands, rng.random_range(0.0..8.0), rng), rng.random_range(-40.0..15.0) / bands as f32);
+        gains.iter_mut().enumerate().for_each(|(band, gain)| *gain *= decibels(tilt * band as f32));
         let scale = decibels(level) / gains.iter().sum::<f32>();
         let power = Grid::from_fn(frames, bands, |frame, band| {
             scale * gains[band] * self.hiss[(start + frame) % self.hiss.len()][band]
@@ -136,12 +141,12 @@ impl<'a> Pool<'a> {
             / mean.iter().zip(&gains).map(|(a, b)| a * b).sum::<f32>();
         gains.iter_mut().for_each(|gain| *gain *= scale);
         let shift = knob("SHIFT", 2.5) * bands as f32 / 64.0 * rng.random_range(-1.0..1.0);
-        let echo = if rng.random_bool(knob("ECHO", 0.0).into()) {
+        let echo = if rng.random_bool(knob("ECHO", 0.3).into()) {
             [decibels(rng.random_range(-15.0..0.0)), rng.random_range(0.3..0.85)]
         } else {
             [0.0; 2]
         };
-        let contrast = 1.0 + knob("CONTRAST", 0.0) * rng.random_range(-1.0..1.0);
+        let contrast = 1.0 + knob("CONTRAST", 0.25) * rng.random_range(-1.0..1.0);
         add(
             example,
             take,

@@ -92,6 +92,51 @@ fn channels_are_averaged_or_picked_and_bad_floats_are_silence() {
 }
 
 #[test]
+fn every_sample_encoding_is_read() {
+    let cases: [(u16, u16, &[u8], f32); 7] = [
+        (1, 8, &[192], 0.5),
+        (1, 24, &[0, 0, 64], 0.5),
+        (1, 32, &[0, 0, 0, 64], 0.5),
+        (3, 64, &0.5f64.to_le_bytes(), 0.5),
+        (6, 8, &[0xaa], 32_256.0 / 32_768.0),
+        (7, 8, &[0x80], 32_124.0 / 32_768.0),
+        (7, 8, &[0xff], 0.0),
+    ];
+    for (tag, bits, sample, expected) in cases {
+        let data = chunk(b"data", 4 * sample.len() as u32, &sample.repeat(4));
+        assert_eq!(
+            read(&riff(b"RIFF", 0, &[&format(tag, 1, bits), &data]), None).unwrap(),
+            [expected; 4],
+            "tag {tag}, {bits} bits"
+        );
+    }
+}
+
+#[test]
+fn metadata_wins_over_the_name_for_the_start_time() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = |name: &[u8; 4], text: &str| chunk(name, text.len() as u32, text.as_bytes());
+    let comment = b"Recorded at 02:00:00 04/05/2026 (UTC) by AudioMoth";
+    let list = chunk(
+        b"LIST",
+        12 + comment.len() as u32,
+        &[&b"INFO"[..], &chunk(b"ICMT", comment.len() as u32, comment)].concat(),
+    );
+    let guano = text(b"guan", "GUANO|Version: 1.0\nTimestamp: 2026-05-04 03:00:00+0100");
+    for (before, after, expected) in
+        [(&[][..], &[][..], "01:00:00"), (&list, &[], "02:00:00+00:00"), (&list, &guano, "03:00:00+01:00")]
+    {
+        let path = folder.path().join("20260504_010000.WAV");
+        fs::write(&path, riff(b"RIFF", 0, &[&format(1, 1, 16), before, &chunk(b"data", 6000, &ramp().0), after]))
+            .unwrap();
+        assert_eq!(
+            Reader::open(&path, None).unwrap().start_time().unwrap().to_string(),
+            format!("2026-05-04T{expected}")
+        );
+    }
+}
+
+#[test]
 fn files_without_audio_are_named_as_such() {
     let cases = [
         (Vec::new(), "empty"),
@@ -118,7 +163,7 @@ fn folders_give_their_audio_in_order_under_distinct_names() {
     }
     let inputs: [PathBuf; 3] = ["a", "c", "a/x.wav"].map(|name| root.path().join(name));
     let names: Vec<String> = audio::find(&inputs).unwrap().into_iter().map(|recording| recording.name).collect();
-    assert_eq!(names, ["b é.WAV", "day/x.flac", "a/x.wav", "c/x.wav"]);
+    assert_eq!(names, ["a/x.wav", "b é.WAV", "c/x.wav", "day/x.flac"]);
 }
 
 #[test]

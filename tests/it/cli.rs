@@ -9,23 +9,23 @@ use tempfile::TempDir;
 
 use crate::common::{adapter, model};
 
-fn overhear(folder: &Path, arguments: &str) -> Command {
+pub fn overhear(folder: &Path, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_overhear"));
     command.current_dir(folder).args(arguments.split(' '));
     command
 }
 
 /// Standard output and standard error of a command that must succeed.
-fn succeed(folder: &Path, arguments: &str) -> (String, String) {
+pub fn succeed(folder: &Path, arguments: &str) -> (String, String) {
     let output = overhear(folder, arguments).assert().success().get_output().clone();
     (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
 }
 
-fn json(folder: &Path, arguments: &str) -> Value {
+pub fn json(folder: &Path, arguments: &str) -> Value {
     serde_json::from_str(&succeed(folder, arguments).0).unwrap()
 }
 
-fn assert_refused(command: &mut Command, cause: &str) {
+pub fn assert_refused(command: &mut Command, cause: &str) {
     let message = String::from_utf8(command.assert().failure().get_output().stderr.clone()).unwrap();
     assert!(
         message.lines().count() == 1 && message.starts_with("error: ") && message.contains(cause),
@@ -34,7 +34,7 @@ fn assert_refused(command: &mut Command, cause: &str) {
 }
 
 /// A folder with `clips`, `scene.wav` and `good.model`.
-fn workplace() -> TempDir {
+pub fn workplace() -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     synth::write_clips(&folder.path().join("clips"), 8).unwrap();
     audio::save(&folder.path().join("scene.wav"), &synth::figure_3(0).0, SAMPLE_RATE).unwrap();
@@ -44,7 +44,9 @@ fn workplace() -> TempDir {
 
 #[test]
 fn the_demo_hears_what_it_played() {
-    let (text, _) = succeed(&std::env::temp_dir(), "demo");
+    let folder = tempfile::tempdir().unwrap();
+    let (text, _) = succeed(folder.path(), "demo");
+    assert!(folder.path().join("overhear-demo.html").exists());
     let lanes = text.lines().filter(|line| line.contains('█')).count();
     let f1: f64 = text.split("segment F1: ").nth(1).unwrap()[..5].parse().unwrap();
     assert!(lanes == 4 && f1 > 0.9, "{text}");
@@ -114,11 +116,25 @@ fn a_bad_file_among_good_ones_loses_neither_their_results_nor_earlier_ones() {
     let folder = folder.path();
     fs::write(folder.join("empty.wav"), "").unwrap();
     fs::write(folder.join("old.tsv"), "earlier work").unwrap();
-    for (output, written) in [("new.tsv", "new.tsv"), ("old.tsv", "old.partial-1.tsv")] {
-        overhear(folder, &format!("detect empty.wav scene.wav -m good.model -o {output}")).assert().code(1);
-        assert!(fs::read_to_string(folder.join(written)).unwrap().contains("\tbird\t"));
+    for _ in 0..2 {
+        overhear(folder, "detect empty.wav scene.wav -m good.model -o old.tsv").assert().code(1);
+        assert!(fs::read_to_string(folder.join("old.tsv")).unwrap().contains("\tbird\t"));
     }
-    assert_eq!(fs::read_to_string(folder.join("old.tsv")).unwrap(), "earlier work");
+    assert_eq!(fs::read_to_string(folder.join("old.previous-1.tsv")).unwrap(), "earlier work");
+    assert!(!folder.join("old.previous-2.tsv").exists());
+}
+
+#[test]
+fn the_built_in_model_info_and_completions_need_no_set_up() {
+    let folder = workplace();
+    let folder = folder.path();
+    assert!(succeed(folder, "detect scene.wav").0.starts_with("filename\t"));
+    assert_eq!(json(folder, "info --json")["classes"].as_array().unwrap().len(), 10);
+    fs::rename(folder.join("scene.wav"), folder.join("20260504_043000.WAV")).unwrap();
+    let expected =
+        r#"{"channels":1,"duration_s":6.56,"kind":"recording","sample_rate":16000,"start_time":"2026-05-04T04:30:00"}"#;
+    assert_eq!(json(folder, "info 20260504_043000.WAV --json").to_string(), expected);
+    assert!(succeed(folder, "completions bash").0.contains("--min-confidence"));
 }
 
 #[test]

@@ -1,7 +1,9 @@
 use std::sync::LazyLock;
 
+use overhear::detect::Detection;
 use overhear::engine::{Backend, SimdLevel};
 use overhear::eval::Scores;
+use overhear::results::{Format, Legend, Record, Writer};
 use overhear::train::{Listing, Options, train};
 use overhear::{Event, Model, synth};
 use rand::SeedableRng;
@@ -33,6 +35,14 @@ pub fn model() -> Model {
     static MODEL: LazyLock<Model> =
         LazyLock::new(|| on_threads(2, || animals(&Options { steps: Some(200), ..Options::default() })));
     MODEL.clone()
+}
+
+/// One recording's events as a table.
+pub fn table(name: &str, events: &[Event], format: Format) -> String {
+    let (legend, detection) = (Legend::none(), Detection { events: events.to_vec(), ..Detection::default() });
+    let mut writer = Writer::new(Vec::new(), format, &legend).unwrap();
+    writer.write(&Record { name: name.into(), path: name.into(), detection }).unwrap();
+    String::from_utf8(writer.finish(None).unwrap()).unwrap()
 }
 
 /// Segment F1, and the share of right counts.

@@ -1,5 +1,5 @@
 use overhear::audio::{self, Resampler};
-use overhear::detect::{Detection, Options};
+use overhear::detect::{Detection, Options, Update};
 use overhear::engine::Backend;
 use overhear::synth::{self, Animal, SAMPLE_RATE};
 use overhear::{Detector, Event};
@@ -87,9 +87,9 @@ fn a_file_gives_the_same_result_alone_or_among_others_on_any_threads() {
         let mut found = Vec::new();
         let note = |_: &audio::Recording, detection: overhear::Result<Detection>| {
             found.push(detection.ok());
-            overhear::Result::<()>::Ok(())
+            std::ops::ControlFlow::Continue(())
         };
-        on_threads(threads, || detector.detect_files(&recordings, note)).unwrap();
+        on_threads(threads, || detector.detect_files(&recordings, drop, note)).unwrap();
         assert_eq!(found, expected);
     }
 }
@@ -103,4 +103,36 @@ fn a_least_confidence_leaves_out_exactly_the_events_below_it() {
     all.retain(|event| event.confidence == Some(min_confidence));
     assert!(all.len() < count);
     assert_eq!(detect(&Options { min_confidence, ..Options::default() }, &samples, SAMPLE_RATE), all);
+}
+
+#[test]
+fn a_listener_is_at_most_three_seconds_late_however_samples_arrive() {
+    let parts = [(Animal::Dog, 2.0, 9.0), (Animal::Bird, 6.0, 12.0), (Animal::Bird, 56.0, 60.0)];
+    let (samples, truth) = synth::scene(&parts, 60.0, 4);
+    let detector = Detector::new(model(), &Options::default()).unwrap();
+    let listen = |piece: usize| {
+        let (mut listener, mut updates) = (detector.listener(SAMPLE_RATE).unwrap(), Vec::new());
+        for (number, samples) in (1..).zip(samples.chunks(piece)) {
+            updates.extend(
+                listener.push(samples).unwrap().into_iter().map(|update| (update, (number * piece) as f64 / 16_000.0)),
+            );
+        }
+        updates
+            .into_iter()
+            .chain(listener.finish().unwrap().into_iter().map(|update| (update, 60.0)))
+            .unzip::<_, _, Vec<_>, Vec<_>>()
+    };
+    let (updates, times) = listen(777);
+    assert_eq!(listen(400_000).0, updates);
+    let mut found = Vec::new();
+    for (update, now) in updates.into_iter().zip(times) {
+        match update {
+            Update::Start(event) => assert!(now - event.onset < 3.0),
+            Update::Stop(event) => {
+                assert!(now - event.offset < 3.0);
+                found.push(event);
+            }
+        }
+    }
+    assert!(found.len() == 3 && accuracy(&truth, &found).1 > 0.9, "{found:?}");
 }

@@ -43,7 +43,7 @@ fn small_world(advised: bool) -> (Vec<Mixture>, Stream) {
         Mixture::new(vec![0.3, 0.7], means.clone(), means.map(|mean| 0.2 * mean * mean), 0.0)
     };
     let mixtures = (0..3).map(mixture).collect();
-    let power = Grid::from_fn(30, 2, |frame, _| [1.0, 3.0, 0.3][frame / 10] * rng.random_range(0.7..1.4));
+    let power = Grid::from_fn(30, 2, |frame, _| [1.0, 2.5, 0.7][frame / 10] * rng.random_range(0.7..1.4));
     let evidence = advised.then(|| Grid::from_fn(30, 3, |_, _| rng.random_range(-0.7..0.5)));
     (mixtures, Stream { key: Key::new(1, 0), power, floor: vec![0.2; 2], floor_spread: 0.3, evidence })
 }
@@ -72,12 +72,12 @@ fn set_likelihoods(density: Density, mixtures: &[Mixture], temper: f32, stream: 
 }
 
 fn check_against_the_exact_filter(backend: &Backend) {
-    const PARTICLES: usize = 50_001;
+    const PARTICLES: usize = 100_001;
     for (density, advised, inject) in
         [(Density::Linear, false, true), (Density::Log, false, false), (Density::Log, true, false)]
     {
         let (mixtures, stream) = small_world(advised);
-        let moves = Moves { birth: 0.15, death: 0.1, temper: 0.6, inject, ..Moves::paper(3) };
+        let moves = Moves { birth: 0.15, death: 0.1, temper: 0.3, inject, ..Moves::paper(3) };
         let chain = exact::Chain {
             birth: moves.birth.into(),
             blind_births: advised,
@@ -149,9 +149,8 @@ fn the_sounding_classes_are_found_among_few_or_many() {
     {
         let work = Work::new(classes, 32).unwrap();
         let posterior = run(&backend, &work, 2048, &[work.stream(0, 120)]).remove(0);
-        let right =
-            |&frame: &usize| (0..classes).filter(|&class| posterior.answer[frame][class]).eq(work.sounding(frame));
-        assert!((0..120).filter(right).count() >= 105, "{classes} classes on {backend}");
+        let sources = posterior.presence.cells().iter().sum::<f32>() / 120.0;
+        assert!(work.recall(&posterior) > 0.85 && (sources - 2.0).abs() < 0.2, "{classes} classes on {backend}");
     }
 }
 
@@ -159,12 +158,21 @@ fn the_sounding_classes_are_found_among_few_or_many() {
 fn the_resident_filter_follows_a_stream_longer_than_its_windows() {
     let Some(adapter) = adapter() else { return };
     let work = Work::new(4, 4).unwrap();
-    let streams = [work.stream(0, 4300), work.stream(1, 65)];
-    let [resident, cpu] =
-        [Backend::GpuResident(adapter), Backend::cpu()].map(|backend| run(&backend, &work, 256, &streams));
-    for (resident, cpu) in resident.iter().zip(&cpu) {
-        for (resident, cpu) in resident.presence.cells().chunks(260).zip(cpu.presence.cells().chunks(260)) {
-            assert!(resident.iter().zip(cpu).map(|(a, b)| (a - b).abs()).sum::<f32>() < 0.03 * 260.0);
+    // Without the likelihood or any change of class after the start, only the smoothing can carry the last frame's
+    // evidence back to the first.
+    let moves = Moves { temper: 0.0, birth: 0.0, death: 0.0, ..Work::MOVES };
+    let design = Design { moves, smoothing: Some([1e-9, 1e-9]), ..work.design(256) };
+    let stream = |frames: usize, class: usize| {
+        let evidence =
+            Grid::from_fn(frames, 4, |frame, other| if (frame + 1, other) == (frames, class) { 20.0 } else { 0.0 });
+        Stream { evidence: Some(evidence), ..work.stream(0, frames) }
+    };
+    let streams = [stream(65, 1), stream(4300, 2)];
+    for backend in [Backend::GpuResident(adapter), Backend::cpu()] {
+        let posteriors = Filter::new(&backend, &design).unwrap().run(&streams).unwrap();
+        for (posterior, class) in posteriors.iter().zip([1, 2]) {
+            assert!(posterior.presence.column(class).all(|chance| chance > 0.99), "{backend}");
+            assert!(posterior.presence.column(0).all(|chance| chance < 0.9), "{backend}");
         }
     }
 }

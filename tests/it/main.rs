@@ -8,6 +8,8 @@ mod engine;
 mod eval;
 mod filter;
 mod model;
+mod report;
+mod results;
 mod support;
 mod tables;
 mod train;

@@ -11,17 +11,18 @@ pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
-/// The best adapter. Without one, the calling test says that it is skipped, or fails if `OVERHEAR_REQUIRE_GPU` is set.
+/// The best adapter. Without one, the calling test is skipped.
 pub fn adapter() -> Option<Adapter> {
     static ADAPTER: LazyLock<Option<Adapter>> = LazyLock::new(|| adapters().into_iter().next());
     if ADAPTER.is_none() {
-        assert!(
-            std::env::var_os("OVERHEAR_REQUIRE_GPU").is_none(),
-            "OVERHEAR_REQUIRE_GPU is set, and there is no adapter"
-        );
-        // Unlike `eprintln!`, this is not captured, so it shows for a test that passes.
-        let thread = std::thread::current();
-        writeln!(std::io::stderr(), "SKIPPED {}: no GPU adapter", thread.name().unwrap_or("a test")).unwrap();
+        skip("GPU adapter", "OVERHEAR_REQUIRE_GPU");
     }
     ADAPTER.clone()
+}
+
+/// Says that the calling test is skipped for want of something, or fails it if `variable` is set.
+pub fn skip(wanted: &str, variable: &str) {
+    assert!(std::env::var_os(variable).is_none(), "{variable} is set, and there is no {wanted}");
+    // Unlike `eprintln!`, this is not captured, so it shows for a test that passes.
+    writeln!(std::io::stderr(), "SKIPPED {}: no {wanted}", std::thread::current().name().unwrap_or("a test")).unwrap();
 }

@@ -1,8 +1,9 @@
 use overhear::Event;
-use overhear::events::{Format, Names, Table, Writer, read_table};
+use overhear::events::{Names, Table, read_table};
+use overhear::results::Format;
 use proptest::prelude::*;
 
-use crate::common::seeded;
+use crate::common::{seeded, table};
 
 fn read(bytes: &[u8]) -> overhear::Result<Table> {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -29,6 +30,37 @@ fn tables_read_the_same_after_a_spreadsheet() {
 }
 
 #[test]
+fn raven_tables_and_audacity_tracks_belong_to_the_recordings_they_are_named_after() {
+    let folder = tempfile::tempdir().unwrap();
+    let header = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)";
+    for (name, text) in [
+        (
+            "a.Table.1.selections.txt",
+            format!(
+                "{header}\tSpecies\tnote\t\n1\tWaveform 1\t1\t1.5\t2\t0\twren\n1\tSpectrogram 1\t1\t1.5\t2\t0\twren\t"
+            ),
+        ),
+        ("b.selections.txt", format!("{header}\tAnnotation\t\n")),
+        ("c.txt", "1.5\t2\twren\n\\\t300.5\t900\n".into()),
+        ("d.csv", "\u{feff}1,5;2;wren\r\n;;\r\n".into()),
+        ("e.txt", String::new()),
+        (
+            "many.txt",
+            format!(
+                "{header}\tBegin Path\tFile Offset (s)\tAnnotation\n7\tSpectrogram 1\t1\t61.5\t62\t0\tD:\\f.wav\t1.5\twren"
+            ),
+        ),
+        ("CONFIG.TXT", "Device ID : 24".into()),
+    ] {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
+    let entry = |name: &str| {
+        (name.to_owned(), if "be".contains(name) { Vec::new() } else { vec![Event::new(1.5, 2.0, "wren")] })
+    };
+    assert_eq!(read_table(folder.path()).unwrap(), Table::from(["a", "b", "c", "d", "e", "D:\\f.wav"].map(entry)));
+}
+
+#[test]
 fn bad_rows_are_refused_with_their_line() {
     for (row, cause) in [
         ("a.wav,2,1,dog", "before"),
@@ -51,9 +83,7 @@ fn hostile_names_stay_text_and_survive_a_round_trip() {
     for format in [Format::Tsv, Format::Csv] {
         for name in ["=SUM(A1)", "+1", "-x", "@a", "'=b", "a\tb", "a,b", "say \"hi\"", "two\nlines", "../x"] {
             let events = vec![Event::new(1.0, 2.0, name)];
-            let mut writer = Writer::new(Vec::new(), format).unwrap();
-            writer.write(name, &events).unwrap();
-            let bytes = writer.finish().unwrap();
+            let bytes = table(name, &events, format).into_bytes();
             let mut cells = csv::ReaderBuilder::new()
                 .delimiter(if format == Format::Tsv { b'\t' } else { b',' })
                 .from_reader(&bytes[..]);

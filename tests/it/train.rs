@@ -2,14 +2,14 @@ use std::f32::consts::TAU;
 use std::fs;
 use std::path::Path;
 
-use overhear::events::{Format, Writer};
 use overhear::features::Features;
+use overhear::results::Format;
 use overhear::synth::{self, Animal, SAMPLE_RATE};
 use overhear::train::{Counts, Listing, Options, Preset, Trained, Unlabelled, train};
 use overhear::{Detector, Event, Model, audio};
 use rand::prelude::*;
 
-use crate::common::{accuracy, animals, on_threads, rng};
+use crate::common::{accuracy, animals, on_threads, rng, table};
 
 fn quick() -> Options {
     Options { no_guide: true, ..Options::default() }
@@ -84,15 +84,15 @@ fn a_background_folder_teaches_what_not_to_report() {
 #[test]
 fn overlapping_labelled_recordings_teach_as_clips_do() {
     let folder = tempfile::tempdir().unwrap();
-    let mut table = Writer::new(Vec::new(), Format::Csv).unwrap();
+    let mut text = String::new();
     for number in 0..11 {
         let shift = number as f64 * 0.1;
         let parts = [(Animal::Dog, 0.5, 3.0 + shift), (Animal::Bird, 2.0 - shift, 5.0 + shift)];
         let (samples, truth) = synth::scene(&parts[..if number < 9 { 2 } else { 0 }], 7.0, 100 + number);
         put(folder.path(), &format!("day/{number}.wav"), &samples, SAMPLE_RATE);
-        table.write(&format!("{number}.wav"), &truth).unwrap();
+        text += &table(&format!("{number}.wav"), &truth, Format::Csv);
     }
-    let (labels, text) = (folder.path().join("labels.csv"), String::from_utf8(table.finish().unwrap()).unwrap());
+    let labels = folder.path().join("labels.csv");
     let listing = |more: &str, unlabelled: Unlabelled| {
         fs::write(&labels, format!("{text}{more}")).unwrap();
         Listing::from_labels(folder.path(), &labels, unlabelled)

@@ -1,0 +1,43 @@
+//! `detect -`: a live feed on standard input.
+
+use std::io;
+
+use anyhow::Result;
+use overhear::Detector;
+use overhear::audio::{Encoding, Raw, Reader};
+use overhear::detect::Update;
+
+use super::show::{note, print};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "A live feed without a WAV header")]
+pub struct Pipe {
+    /// Its sample rate
+    #[arg(long, value_name = "HZ")]
+    raw_rate: Option<u32>,
+    /// How its samples are stored
+    #[arg(long, value_enum, default_value_t, requires = "raw_rate")]
+    raw_encoding: Encoding,
+    /// How many channels it has
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "raw_rate")]
+    raw_channels: u8,
+}
+
+impl Pipe {
+    pub fn raw(&self) -> Option<Raw> {
+        Some(Raw { sample_rate: self.raw_rate?, channels: self.raw_channels, encoding: self.raw_encoding })
+    }
+}
+
+pub fn run(detector: &Detector, pipe: &Pipe, channel: Option<usize>) -> Result<()> {
+    let mut reader = Reader::from_pipe(io::stdin(), pipe.raw(), channel)?;
+    let mut listener = detector.listener(reader.sample_rate())?;
+    note(format_args!("listening at {} Hz on {}", reader.sample_rate(), detector.backend()));
+    // Standard output is flushed at the end of each line.
+    let say =
+        |updates: Vec<Update>| updates.iter().try_for_each(|update| anyhow::Ok(print(serde_json::to_string(update)?)?));
+    while let Some(samples) = reader.read()? {
+        say(listener.push(samples)?)?;
+    }
+    say(listener.finish()?)
+}
