@@ -13,6 +13,9 @@ use crate::model::{Mixture, Model, Readout, Settings, Smoothing, sigmoid};
 /// The guide is surer of new recordings than it should be. Its log-odds are scaled by this to give a probability.
 const GUIDE_SLOPE: f32 = 0.6;
 
+/// The share of the expected number of sources that is the guide's own count, rather than the sum over classes.
+const COUNT_SHARE: f32 = 0.6;
+
 /// The least probability that the expected number of sources can promote.
 const LEAST_PROMOTED: f32 = 0.1;
 
@@ -47,7 +50,7 @@ pub struct Heard {
     /// In the mixtures' bands, and relative to the reference level.
     power: Grid,
     floor: Vec<f32>,
-    /// The guide's, for each source.
+    /// The guide's, for each source and then for the counts.
     log_odds: Option<Grid>,
     /// A picture of its core, where one is wanted.
     pub spectrogram: Option<Grid<u8>>,
@@ -78,7 +81,7 @@ impl Heard {
 
     /// The filter's input.
     pub fn stream(&self, settings: &Settings, seed: u64) -> Stream {
-        let (weight, bias) = (crate::knob("DGAMMA", settings.guide_weight), crate::knob("DBIAS", settings.source_bias));
+        let (weight, bias) = (settings.guide_weight, settings.source_bias);
         let evidence = match &self.log_odds {
             Some(log_odds) => Some(Grid::from_fn(log_odds.len(), settings.sources(), |frame, source| {
                 weight * log_odds[frame][source].clamp(-12.0, 12.0) + bias
@@ -102,7 +105,15 @@ impl Heard {
             Readout::Count => (known(&posterior.presence), known(&posterior.answer.map(f32::from))),
             Readout::Smoothed(smoothing) => {
                 let presence = known(&self.blended(settings, &smoothing, posterior));
-                (presence.clone(), with_counting(presence, smoothing.counting))
+                let counted = |row: usize| {
+                    Some(
+                        self.log_odds.as_ref()?[core.start + row][settings.sources()..]
+                            .iter()
+                            .map(|&odds| sigmoid(odds))
+                            .sum(),
+                    )
+                };
+                (presence.clone(), with_counting(presence, smoothing.counting, counted))
             }
         };
         let totals = self.totals[core].to_vec();
@@ -110,12 +121,7 @@ impl Heard {
             presence[row].fill(0.0);
             support[row].fill(0.0);
         }
-        Frames {
-            presence,
-            support,
-            totals,
-            dump: [posterior.presence.cells(), self.log_odds.as_ref().unwrap_or(&posterior.presence).cells()].concat(),
-        }
+        Frames { presence, support, totals }
     }
 
     fn blended(&self, settings: &Settings, smoothing: &Smoothing, posterior: &Posterior) -> Grid {
@@ -134,12 +140,13 @@ impl Heard {
     }
 }
 
-/// Applies [`Smoothing::counting`].
-fn with_counting(mut presence: Grid, weight: f32) -> Grid {
+/// Applies [`Smoothing::counting`]. `counted` gives the guide's own expected number of sources in a frame.
+fn with_counting(mut presence: Grid, weight: f32, counted: impl Fn(usize) -> Option<f32>) -> Grid {
     let mut before = vec![0.0; presence.width()];
-    for row in presence.rows_mut() {
+    for (frame, row) in presence.rows_mut().enumerate() {
         before.copy_from_slice(row);
-        let expected: f32 = before.iter().sum();
+        let sum: f32 = before.iter().sum();
+        let expected = counted(frame).map_or(sum, |count| sum + COUNT_SHARE * (count - sum));
         for (class, support) in row.iter_mut().enumerate() {
             // An unlikely class is not promoted, however many others are as unlikely.
             let ahead = |&(other, &chance): &(usize, &f32)| (chance, class) > (*support, other);

@@ -100,12 +100,6 @@ impl Detector {
     /// Checks the model and opens the backend.
     pub fn new(mut model: Model, options: &Options) -> Result<Self> {
         model.check()?;
-        {
-            let m = &mut model.settings.moves;
-            m.temper = crate::knob("DBETA", m.temper);
-            m.birth = crate::knob("DBIRTH", m.birth);
-            m.death = crate::knob("DDEATH", m.death);
-        } //KNOB
         within("the least confidence", options.min_confidence, 0.0, 1.0)?;
         model.settings.particles = options.particles.unwrap_or(model.settings.particles);
         let settings = &model.settings;
@@ -186,13 +180,6 @@ impl Detector {
             for delivery in std::mem::replace(&mut batch, next) {
                 let mut keeper = keepers.remove(&delivery.recording).unwrap_or_else(|| self.keeper());
                 delivery.segments.iter().zip(&mut frames).for_each(|(heard, frames)| keeper.push(heard, &frames));
-                if let Ok(dir) = std::env::var("DUMP") {
-                    std::fs::write(
-                        format!("{dir}/{}.f32", recordings[delivery.recording].name),
-                        bytemuck::cast_slice(&keeper.tracker.dump),
-                    )
-                    .unwrap();
-                } //KNOB
                 match delivery.end {
                     None => _ = keepers.insert(delivery.recording, keeper),
                     Some(end) => {

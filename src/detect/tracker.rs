@@ -13,7 +13,6 @@ pub struct Frames {
     pub support: Grid,
     /// The recording's power.
     pub totals: Vec<f32>,
-    pub dump: Vec<f32>, //KNOB
 }
 
 /// An event that may yet go on. The sums are over its sounding frames.
@@ -33,12 +32,11 @@ pub struct Tracker<'a> {
     frame: usize,
     open: Vec<Option<Open>>,
     events: Vec<Event>,
-    pub dump: Vec<f32>, //KNOB
 }
 
 impl<'a> Tracker<'a> {
     pub fn new(settings: &'a Settings) -> Self {
-        Self { settings, frame: 0, open: vec![None; settings.classes.len()], events: Vec::new(), dump: Vec::new() }
+        Self { settings, frame: 0, open: vec![None; settings.classes.len()], events: Vec::new() }
     }
 
     /// The events of a recording that is all in `frames`.
@@ -49,7 +47,6 @@ impl<'a> Tracker<'a> {
     }
 
     pub fn push(&mut self, frames: &Frames) {
-        self.dump = frames.dump.clone(); //KNOB
         for (row, &total) in frames.totals.iter().enumerate() {
             for class in 0..self.open.len() {
                 if frames.support[row][class] > self.settings.classes[class].rule.threshold {

@@ -9,12 +9,13 @@ use super::layer::{self, BLOCKED, Scratch};
 use super::matrix::{View, product};
 use super::{Network, add_residual, memory};
 use crate::grid::Grid;
-use crate::knob;
 use crate::model::{Activation, GUIDE_COUNTS, Layer, sigmoid};
 
 /// A batch is this many shards. They are summed in order, so the thread count cannot change the result.
 const SHARDS: usize = 8;
-const EXAMPLES_PER_SHARD: usize = 2;
+const RATE: f32 = 0.02;
+const WEIGHT_DECAY: f32 = 0.05;
+const DROPOUT: f32 = 0.1;
 const MOMENTUM: f32 = 0.9;
 
 /// Band powers, and whether each source sounds in each of their frames. The unknown source is last.
@@ -73,22 +74,23 @@ impl Learner {
         self.average.clone()
     }
 
-    /// Learns from one batch of the examples that `draw` makes.
-    pub fn step(&mut self, draw: impl Fn(&mut Xoshiro256PlusPlus) -> Example + Sync) {
+    /// Learns from one batch. `draw` makes the examples of one shard.
+    pub fn step(&mut self, draw: impl Fn(&mut Xoshiro256PlusPlus) -> Vec<Example> + Sync) {
         let network = Network { layers: &self.layers, weights: &self.weights };
         let seeds: [u64; SHARDS] = self.rng.random();
         self.shards.par_iter_mut().zip(seeds).with_max_len(1).for_each(|(shard, seed)| {
             let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
             shard.gradients.iter_mut().for_each(|gradient| gradient.cells_mut().fill(0.0));
-            for _ in 0..knob("EPS", 2.0) as usize {
-                shard.learn(network, &draw(&mut rng), knob("DROP", 0.1), &mut rng);
+            for example in draw(&mut rng) {
+                shard.learn(network, &example, DROPOUT, &mut rng);
             }
         });
         self.step += 1;
         let progress = self.step as f32 / self.steps as f32;
-        let rate = knob("LR", 0.02) * (self.step as f32 / 20.0).min(1.0).min((1.05 - progress) / 0.5);
-        let (decay, forgetting) = (1.0 - rate * knob("WD", 0.05), (knob("EMA", 10.0) / self.step as f32).min(1.0));
-        let (shards, layers) = (&self.shards, &self.layers);
+        // The rate warms up, holds for half of the run, and falls. The average is over the last tenth or so.
+        let rate = RATE * (self.step as f32 / 20.0).min(1.0).min((1.05 - progress) / 0.5);
+        let (decay, forgetting) = (1.0 - rate * WEIGHT_DECAY, (10.0 / self.step as f32).min(1.0));
+        let shards = &self.shards;
         let each =
             self.weights.par_iter_mut().zip(&mut self.average).zip(&mut self.momentum).enumerate().with_max_len(1);
         each.for_each(|(index, ((weights, average), momentum))| {
@@ -101,7 +103,6 @@ impl Learner {
                 *gradient += MOMENTUM * *momentum;
             }
             orthogonalise(&mut update);
-            let rate = if layers[index].activation == Activation::Linear { rate * knob("HEAD", 1.0) } else { rate };
             for ((weight, average), update) in
                 weights.cells_mut().iter_mut().zip(average.cells_mut()).zip(update.cells())
             {

@@ -125,7 +125,7 @@ pub struct Smoothing {
     pub death: f32,
     /// The share of the result that is the guide's own probability.
     pub guide_share: f32,
-    /// The probabilities add up to an expected number of sources. That many of the likeliest classes gain up to half
+    /// The probabilities and the guide give an expected number of sources. That many of the likeliest classes gain up to half
     /// of this, and the rest lose as much. So two classes in doubt over one sound give one event, not none or two.
     pub counting: f32,
 }

@@ -15,7 +15,7 @@ use crate::filter::{Filter, Posterior};
 use crate::model::{Confidence, Model, Readout, Settings, Smoothing};
 
 /// A change must gain this much merit. Less could be the luck of a few recordings.
-const MARGIN: f64 = 0.006;
+const MARGIN: f64 = 0.012;
 
 /// A class's own threshold must gain this much of its F1, and then moves half-way.
 const CLASS_MARGIN: f64 = 0.03;
@@ -37,15 +37,15 @@ const FILTER_CHOICES: [Choice; 5] = [
     }),
 ];
 
-const THRESHOLD: Choice = (&[0.22, 0.32, 0.41, 0.5, 0.59, 0.68, 0.77, 0.86], |candidate, threshold| {
+const THRESHOLD: Choice = (&[0.22, 0.32, 0.41, 0.5, 0.59, 0.68, 0.77, 0.86, 0.95], |candidate, threshold| {
     candidate.settings.classes.iter_mut().for_each(|class| class.rule.threshold = threshold);
 });
 
 /// These only read the filter's output differently.
 const READING_CHOICES: [Choice; 5] = [
-    (&[0.0, 0.5, 1.0], |candidate, weight| candidate.read(|reading| reading.counting = weight)),
-    (&[0.0, 0.25, 0.5, 0.75], |candidate, share| candidate.read(|reading| reading.guide_share = share)),
-    (&[0.0, 0.03, 0.08, 0.2], |candidate, share| candidate.scale.blur = share),
+    (&[0.0, 0.35, 0.7, 1.0], |candidate, weight| candidate.read(|reading| reading.counting = weight)),
+    (&[0.2, 0.4, 0.6, 0.8], |candidate, share| candidate.read(|reading| reading.guide_share = share)),
+    (&[0.0, 0.025, 0.08, 0.2], |candidate, share| candidate.scale.blur = share),
     (&[0.0, 0.3, 0.6, 1.0], |candidate, share| candidate.scale.gap = share),
     (&[0.0, 0.15, 0.3, 0.6], |candidate, share| candidate.scale.shortest = share),
 ];

@@ -11,6 +11,14 @@ use crate::features::level;
 use crate::grid::Grid;
 use crate::model::{Density, MAX_POWER, MAX_SPREAD, MIN_POWER, Mixture, Settings};
 
+/// The paper's number. Four times as many are no more accurate on new recordings.
+const COMPONENTS: usize = 16;
+
+/// In the log domain, no variance is below this, and all are widened by a factor, since new individuals and
+/// microphones stray further than the training ones.
+const LEAST_LOG_VARIANCE: f64 = 0.25;
+const WIDENING: f32 = 1.5;
+
 /// More frames than this add time but no accuracy, so a random sample stands for them.
 const MAX_FRAMES: usize = 12_000;
 
@@ -19,7 +27,6 @@ const FEW_FRAMES: usize = 64;
 
 /// A mixture for each class, every one of which must be in some take, and then for the unknown source.
 pub fn fit_all(settings: &Settings, takes: &[&Take], strangers: &[Take], seed: u64) -> Vec<Mixture> {
-    let components = if settings.density == Density::Linear { 16 } else { crate::knob("K", 24.0) as usize };
     let mixture = |source: usize| {
         let class = (source < settings.classes.len()).then_some(source);
         let all = |alone: bool| takes.iter().flat_map(|take| runs(settings, take, class, alone)).collect::<Vec<Grid>>();
@@ -32,7 +39,7 @@ pub fn fit_all(settings: &Settings, takes: &[&Take], strangers: &[Take], seed: u
             found = all(false);
         }
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed.wrapping_add(source as u64));
-        fit(&found, settings.density, components, settings.veil(), &mut rng)
+        fit(&found, settings.density, settings.veil(), &mut rng)
     };
     (0..settings.sources()).into_par_iter().with_max_len(1).map(mixture).collect()
 }
@@ -57,7 +64,7 @@ fn runs(settings: &Settings, take: &Take, class: Option<usize>, alone: bool) -> 
         for row in power.rows_mut() {
             row.iter_mut()
                 .zip(&background)
-                .for_each(|(power, floor)| *power = (*power - crate::knob("SUBF", 2.0) * floor).max(0.1 * *power));
+                .for_each(|(power, floor)| *power = (*power - 2.0 * floor).max(0.1 * *power));
         }
     }
     level::runs(wanted, 0).into_iter().map(|run| power.slice(run)).collect()
@@ -67,7 +74,7 @@ fn runs(settings: &Settings, take: &Take, class: Option<usize>, alone: bool) -> 
 ///
 /// In the linear domain this is the paper's mixture, whose components are redrawn in every frame. In the log domain
 /// `veil` is added to each band first, and the order of the frames gives the components' transitions.
-fn fit(runs: &[Grid], density: Density, components: usize, veil: f32, rng: &mut impl Rng) -> Mixture {
+fn fit(runs: &[Grid], density: Density, veil: f32, rng: &mut impl Rng) -> Mixture {
     let value = |power: f32| match density {
         Density::Linear => power.min(MAX_POWER),
         Density::Log => (power + veil).clamp(MIN_POWER, MAX_POWER / 2.0).ln(),
@@ -77,9 +84,9 @@ fn fit(runs: &[Grid], density: Density, components: usize, veil: f32, rng: &mut 
     let frames = Grid::from_fn(sample.len(), runs[0].width(), |row, band| value(sample[row][band]));
     let least_variance = |mean: f64| match density {
         Density::Linear => 0.01 * mean * mean + f64::from(MIN_POWER).powi(2),
-        Density::Log => crate::knob("MINVAR", 0.3).into(),
+        Density::Log => LEAST_LOG_VARIANCE,
     };
-    let fitted = em::fit(&frames, components, least_variance, rng);
+    let fitted = em::fit(&frames, COMPONENTS, least_variance, rng);
     let weights = fitted.weights.iter().map(|&weight| weight as f32).collect();
     let (means, variances) = (fitted.means.map(|mean| mean as f32), fitted.variances.map(|variance| variance as f32));
     if density == Density::Linear {
@@ -87,17 +94,16 @@ fn fit(runs: &[Grid], density: Density, components: usize, veil: f32, rng: &mut 
     }
     let means = means.map(f32::exp);
     let variances = Grid::from_fn(means.len(), means.width(), |component, band| {
-        (crate::knob("INFL", 1.0) * variances[component][band]).min(MAX_SPREAD / 2.0) * means[component][band].powi(2)
+        (WIDENING * variances[component][band]).min(MAX_SPREAD / 2.0) * means[component][band].powi(2)
     });
-    let mut mixture = Mixture::new(weights, means, variances, crate::knob("KEEP", 0.5));
+    let mut mixture = Mixture::new(weights, means, variances, 0.5);
     learn_transitions(&mut mixture, runs.iter().map(|run| fitted.assign(&run.map(value))));
     mixture
 }
 
-/// Blends the mixture's transitions with those seen in `paths`. New recordings take other paths, so a share of the
+/// Blends the mixture's transitions with those seen in `paths`. New recordings take other paths, so half of the
 /// generic transitions always stays.
 fn learn_transitions(mixture: &mut Mixture, paths: impl Iterator<Item = Vec<usize>>) {
-    let learned = crate::knob("MARKOV", 0.5);
     let mut counts = mixture.transitions.clone();
     for path in paths {
         path.windows(2).for_each(|step| counts[step[0]][step[1]] += 1.0);
@@ -105,7 +111,7 @@ fn learn_transitions(mixture: &mut Mixture, paths: impl Iterator<Item = Vec<usiz
     for (chances, counts) in mixture.transitions.rows_mut().zip(counts.rows()) {
         let total: f32 = counts.iter().sum();
         for (chance, count) in chances.iter_mut().zip(counts) {
-            *chance += learned * (count / total - *chance);
+            *chance += 0.5 * (count / total - *chance);
         }
     }
 }

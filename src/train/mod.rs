@@ -10,6 +10,7 @@ mod em;
 mod listing;
 mod mixtures;
 mod pace;
+mod placement;
 mod presets;
 mod report;
 mod scenes;
@@ -34,7 +35,6 @@ pub use survey::Overrides;
 use crate::error::{Result, within};
 use crate::features::{Extractor, Features};
 use crate::guide::learn::Learner;
-use crate::knob;
 use crate::model::{Model, Settings};
 
 /// Synthetic examples of the unknown source.
@@ -100,7 +100,7 @@ pub fn train(listing: &Listing, options: &Options, progress: impl Fn(Progress) +
             total: listing.entries.len(),
         });
     })?;
-    let settings = presets::settings(options, features, &listing.classes);
+    let settings = presets::settings(options, features, &listing.classes, takes.iter().any(|take| !take.isolated));
     if options.preset == Preset::Paper {
         let mixtures = mixtures::fit_all(&settings, &takes.iter().collect::<Vec<_>>(), &[], options.seed);
         let report = report::report(&settings, &takes, None);
@@ -136,7 +136,7 @@ fn learn_and_calibrate(
         let pool = Pool::new(takes, &strangers, &hiss, classes);
         if let Some(learner) = &mut learner {
             for done in steps {
-                learner.step(|rng| pool.example(rng));
+                learner.step(|rng| pool.examples(rng));
                 progress(Progress { stage: "training the guide", done, total });
             }
         }
@@ -146,8 +146,8 @@ fn learn_and_calibrate(
 
     let mut ablated = options.ablate.then(|| presets::without_likelihood(&settings));
     let (mut halfway, mut scores) = (0, None);
-    if aside.iter().any(|take| !take.spans.is_empty()) && knob("CAL", 1.0) > 0.0 {
-        halfway = (total as f32 * knob("HALF", CALIBRATED_AT)) as usize;
+    if aside.iter().any(|take| !take.spans.is_empty()) {
+        halfway = (total as f32 * CALIBRATED_AT) as usize;
         let model = learn(&kept, 0..halfway, settings.clone());
         let trials = trial::trials(&aside, &hiss, &settings, &mut rng);
         let calibration = Calibration::new(&model, &trials, &paces);
@@ -167,5 +167,5 @@ fn learn_and_calibrate(
 /// Batches for the guide: more for more examples, but fewer than in proportion.
 fn steps(takes: &[Take]) -> usize {
     let examples = takes.iter().map(|take| take.spans.len().min(2)).sum::<usize>();
-    ((knob("SPE", 300.0) * (examples as f32).sqrt()) as usize).min(30_000)
+    ((300.0 * (examples as f32).sqrt()) as usize).min(30_000)
 }

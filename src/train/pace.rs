@@ -47,7 +47,7 @@ pub fn paces(takes: &[&Take], classes: usize, features: &Features) -> Vec<Pace> 
 
 impl Scale {
     /// What serves most sounds, and where calibration starts.
-    pub const USUAL: Self = Self { blur: 0.08, gap: 0.6, shortest: 0.3 };
+    pub const USUAL: Self = Self { blur: 0.025, gap: 0.6, shortest: 0.3 };
 
     /// Sets every class's rule, but for its threshold.
     pub fn apply(self, paces: &[Pace], settings: &mut Settings) {

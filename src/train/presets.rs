@@ -2,7 +2,6 @@
 
 use super::Options;
 use crate::features::Features;
-use crate::knob;
 use crate::model::{Class, Confidence, Density, Floor, GuideSettings, Moves, Readout, Rule, Settings, Smoothing};
 
 /// A family of settings.
@@ -15,7 +14,8 @@ pub enum Preset {
     Paper,
 }
 
-pub fn settings(options: &Options, features: Features, names: &[String]) -> Settings {
+/// `continuous` says that the material is whole recordings rather than clips.
+pub fn settings(options: &Options, features: Features, names: &[String], continuous: bool) -> Settings {
     let classes = |rule: Rule| names.iter().map(|name| Class { name: name.clone(), rule }).collect();
     if options.preset == Preset::Paper {
         return Settings {
@@ -34,38 +34,32 @@ pub fn settings(options: &Options, features: Features, names: &[String]) -> Sett
             particles: 1000,
         };
     }
-    let k = |name: &str, default: usize| knob(name, default as f32) as usize;
-    let guide = GuideSettings {
-        convolutions: vec![
-            [k("C1", 16), k("T1", 2), 2],
-            [k("C2", 32), k("T2", 2), 2],
-            [k("C3", 64), k("T3", 1), k("F3", 4)],
-        ],
-        width: k("W", 96),
-        dilations: std::env::var("DILS").unwrap_or("1,2,4,8,1".into()).split(',').map(|x| x.parse().unwrap()).collect(),
-    };
+    // Memories let a call in a recording draw on the song around it. Clips are too short to teach them.
+    let dilations = if continuous { vec![1, 2, 0, 4, 8, 0, 1] } else { vec![1, 2, 4, 8, 1] };
+    let guide = GuideSettings { convolutions: vec![[16, 2, 2], [32, 2, 2], [64, 1, 4]], width: 96, dilations };
+    let (temper, guide_weight, guide_share) = if options.no_guide { (0.17, 0.0, 0.0) } else { (0.09, 0.14, 0.6) };
     Settings {
         features,
-        band_group: features.bands.div_ceil(k("GB", 32)),
-        classes: classes(Rule { threshold: 0.5, ..Rule::PLAIN }),
+        band_group: features.bands.div_ceil(32),
+        classes: classes(Rule { threshold: 0.41, ..Rule::PLAIN }),
         unknown: true,
         density: Density::Log,
-        floor: Some(Floor { quantile: 0.05, spread: 0.3, veil: knob("VEIL", 2e-3), ceiling: knob("CEIL", 0.03) }),
+        floor: Some(Floor { quantile: 0.05, spread: 0.3, veil: 2e-3, ceiling: 0.03 }),
         guide: (!options.no_guide).then_some(guide),
-        guide_weight: if options.no_guide { 0.0 } else { 0.1 },
-        source_bias: if options.no_guide { -0.1 } else { 0.1 },
+        guide_weight,
+        source_bias: -0.05,
         moves: Moves {
             max_sources: (names.len() + 1).min(4),
             birth: 0.05,
             death: 0.05,
             inject: false,
-            lowest_gain: knob("GLO", -3.0) as i8,
-            highest_gain: knob("GHI", 1.0) as i8,
-            gain_step: knob("GS", 0.0625),
-            temper: if options.no_guide { 0.15 } else { 0.03 },
+            lowest_gain: -3,
+            highest_gain: 1,
+            gain_step: 0.0625,
+            temper,
             polled: Some(256),
         },
-        readout: Readout::Smoothed(Smoothing { birth: 0.005, death: 0.025, guide_share: 0.25, counting: 0.5 }),
+        readout: Readout::Smoothed(Smoothing { birth: 0.005, death: 0.025, guide_share, counting: 0.7 }),
         confidence: Confidence::PLAIN,
         particles: 1024,
     }

@@ -1,19 +1,14 @@
 //! Mixtures of takes. Powers add, so a mixture is a sum of band powers and needs no audio.
 
-use std::f32::consts::PI;
-
 use rand::prelude::*;
-use rand_distr::StandardNormal;
 
 use super::corpus::Take;
+use super::placement::{Placement, add, colour, decibels};
 use crate::grid::Grid;
 use crate::guide::learn::Example;
-use crate::knob;
 
-/// Frames in a training example.
-fn frames_() -> usize {
-    knob("FRAMES", 128.0) as usize
-}
+/// Frames in each thread's share of a batch.
+const SHARD_FRAMES: usize = 256;
 
 /// Takes to draw mixtures from.
 pub struct Pool<'a> {
@@ -23,22 +18,6 @@ pub struct Pool<'a> {
     others: [Vec<&'a Take>; 2],
     recordings: Vec<&'a Take>,
     hiss: &'a Grid,
-}
-
-/// How a take is laid into a mixture.
-struct Placement {
-    /// The take's frame that falls on the mixture's first.
-    start: f32,
-    /// Frames of the take for each of the mixture.
-    speed: f32,
-    /// Bands by which it moves down.
-    shift: f32,
-    /// The gain of each band.
-    gains: Vec<f32>,
-    /// The level of a room's echo, and the share of it that lasts from one frame to the next.
-    echo: [f32; 2],
-    /// Its swings in level over time are raised to this power.
-    contrast: f32,
 }
 
 impl<'a> Pool<'a> {
@@ -52,35 +31,43 @@ impl<'a> Pool<'a> {
         }
     }
 
-    /// A short mixture in which every source is altered, as another individual or microphone might sound.
-    pub fn example(&self, rng: &mut impl Rng) -> Example {
-        if rng.random_bool(knob("PNOISE", 0.03).into()) {
-            return self.background(frames_(), rng.random_range(-6.0..3.0), rng);
+    /// One thread's share of a batch. Calls in recordings are told apart by the song around them, so those get one
+    /// long example, where clips get two.
+    pub fn examples(&self, rng: &mut impl Rng) -> Vec<Example> {
+        let count = if self.recordings.is_empty() { 2 } else { 1 };
+        (0..count).map(|_| self.example(SHARD_FRAMES / count, rng)).collect()
+    }
+
+    /// A mixture in which every source is altered, as another individual or microphone might sound.
+    fn example(&self, frames: usize, rng: &mut impl Rng) -> Example {
+        // A recording of nothing is turned up until its hiss is as loud as a source.
+        if rng.random_bool(0.025) {
+            return self.background(frames, rng.random_range(-6.0..3.0), rng);
         }
         let hiss = if rng.random_bool(0.1) { -80.0 } else { rng.random_range(-45.0..-15.0) };
-        let mut example = self.background(frames_(), hiss, rng);
-        let mut sources = rng.random_range(1..=knob("NSRC", 4.0) as usize);
+        let mut example = self.background(frames, hiss, rng);
+        let mut sources = rng.random_range(1..=4);
         if let Some(take) = self.recordings.choose(rng) {
-            sources = rng.random_range(1..=knob("NREC", 2.0) as usize);
-            if rng.random_bool(knob("PREC", 0.7).into()) {
-                self.alter(&mut example, take, rng);
+            sources = usize::from(rng.random_bool(0.75));
+            if sources == 0 || rng.random_bool(0.5) {
+                add(&mut example, take, &Placement::altered(take, frames, rng));
             }
         }
-        if rng.random_bool(if self.others[0].is_empty() { knob("PUNK", 0.15).into() } else { 0.6 }) {
-            let own = !self.others[0].is_empty() && rng.random_bool(0.8);
-            self.others[usize::from(!own)].choose(rng).inspect(|take| self.alter(&mut example, take, rng));
+        let own = !self.others[0].is_empty() && rng.random_bool(0.5);
+        if own || rng.random_bool(if self.recordings.is_empty() { 0.08 } else { 0.03 }) {
+            self.others[usize::from(!own)]
+                .choose(rng)
+                .inspect(|take| add(&mut example, take, &Placement::altered(take, frames, rng)));
             sources = rng.random_range(0..=sources.min(2));
         }
         for takes in self.by_class.sample(rng, sources) {
-            for _ in 0..1 + usize::from(rng.random_bool(knob("TWICE", 0.0).into())) {
-                takes.choose(rng).inspect(|take| self.alter(&mut example, take, rng));
-            }
+            takes.choose(rng).inspect(|take| add(&mut example, take, &Placement::altered(take, frames, rng)));
         }
+        // Some lack their top bands, as recordings at a lower sample rate do.
         let all = example.power.width();
-        let bands =
-            if rng.random_bool(knob("PMISS", 0.15).into()) { rng.random_range(all.div_ceil(3)..=all) } else { all };
-        let gain = decibels(rng.random_range(knob("LLO", -9.0)..knob("LHI", 5.0)));
-        Example { power: Grid::from_fn(frames_(), bands, |frame, band| gain * example.power[frame][band]), ..example }
+        let bands = if rng.random_bool(0.08) { rng.random_range(all.div_ceil(3)..=all) } else { all };
+        let gain = decibels(rng.random_range(-9.0..5.0));
+        Example { power: example.power.part(0..frames, bands).map(|power| gain * power), ..example }
     }
 
     /// Clips as they are, one starting every second or two, with up to three at once. Each class's turn comes round
@@ -94,12 +81,7 @@ impl<'a> Pool<'a> {
             let kind = (*turn + rng.random_range(..kinds.len().min(4))) % kinds.len();
             if busy_until[kind] <= start && busy_until.iter().filter(|&&end| end > start).count() < 3 {
                 let take = kinds[kind][rng.random_range(..kinds[kind].len())];
-                let gains = vec![decibels(rng.random_range(-6.0..6.0)); take.power.width()];
-                add(
-                    &mut scene,
-                    take,
-                    &Placement { start: -(start as f32), speed: 1.0, shift: 0.0, gains, echo: [0.0; 2], contrast: 1.0 },
-                );
+                add(&mut scene, take, &Placement::plain(take, -(start as f32), rng));
                 busy_until[kind] = start + take.power.len() + 16;
                 *turn += 1;
             }
@@ -120,78 +102,4 @@ impl<'a> Pool<'a> {
         });
         Example { power, sounding: Grid::filled(frames, self.by_class.len() + 1, false) }
     }
-
-    /// Adds a take at a random place, speed, pitch, colour and level.
-    fn alter(&self, example: &mut Example, take: &Take, rng: &mut impl Rng) {
-        let bands = take.power.width();
-        let focus = take.spans.choose(rng).map_or(0..take.power.len(), |span| span.frames.clone());
-        let speed = (knob("STRETCH", 0.15) * rng.random_range(-1f32..1.0)).exp();
-        let landing = rng.random_range(0.0..frames_() as f32) * speed;
-        let mut gains = colour(bands, knob("COL", 4.0), rng);
-        if knob("RIPPLE", 0.0) > 0.0 {
-            let (size, period, phase) =
-                (knob("RIPPLE", 0.0) * rng.random::<f32>(), rng.random_range(0.3..1.5), rng.random_range(0.0..6.3));
-            gains
-                .iter_mut()
-                .enumerate()
-                .for_each(|(band, gain)| *gain *= decibels(size * (band as f32 * period + phase).sin()));
-        }
-        let mean: Vec<f32> = (0..bands).map(|band| take.power.column(band).step_by(4).sum::<f32>() + 1e-9).collect();
-        let scale = decibels(rng.random_range(-6.0..6.0)) * mean.iter().sum::<f32>()
-            / mean.iter().zip(&gains).map(|(a, b)| a * b).sum::<f32>();
-        gains.iter_mut().for_each(|gain| *gain *= scale);
-        let shift = knob("SHIFT", 2.5) * bands as f32 / 64.0 * rng.random_range(-1.0..1.0);
-        let echo = if rng.random_bool(knob("ECHO", 0.3).into()) {
-            [decibels(rng.random_range(-15.0..0.0)), rng.random_range(0.3..0.85)]
-        } else {
-            [0.0; 2]
-        };
-        let contrast = 1.0 + knob("CONTRAST", 0.25) * rng.random_range(-1.0..1.0);
-        add(
-            example,
-            take,
-            &Placement { start: rng.random_range(focus) as f32 - landing, speed, shift, gains, echo, contrast },
-        );
-    }
-}
-
-/// A clip has ends, but a recording goes round, since its background never starts or stops. Whatever is no class is
-/// marked in the last column.
-fn add(example: &mut Example, take: &Take, placement: &Placement) {
-    let (frames, bands, unknown) = (take.power.len() as isize, take.power.width(), example.sounding.width() - 1);
-    let taps: Vec<(usize, f32)> = (0..bands)
-        .map(|band| (band as f32 + placement.shift).clamp(0.0, (bands - 1) as f32))
-        .map(|position| (position as usize, position.fract()))
-        .collect();
-    let ([wet, kept], mut tail) = (placement.echo, vec![0.0; bands]);
-    for (frame, (power, sounding)) in example.power.rows_mut().zip(example.sounding.rows_mut()).enumerate() {
-        let from = (placement.start + frame as f32 * placement.speed).floor() as isize;
-        if take.isolated && !(0..frames).contains(&from) {
-            continue;
-        }
-        let from = from.rem_euclid(frames) as usize;
-        let source = &take.power[from];
-        let swing = (source.iter().sum::<f32>() + 0.003).powf(placement.contrast - 1.0);
-        for (((power, tail), gain), &(band, upper)) in power.iter_mut().zip(&mut tail).zip(&placement.gains).zip(&taps)
-        {
-            let direct = swing * gain * (source[band] + upper * (source[(band + 1).min(bands - 1)] - source[band]));
-            *power += direct + wet * *tail;
-            *tail += (1.0 - kept) * (direct + 1e-20 - *tail);
-        }
-        take.spans.iter().filter(|span| span.frames.contains(&from)).for_each(|span| sounding[span.class] = true);
-        sounding[unknown] |= !take.isolated || take.spans.is_empty();
-    }
-}
-
-/// Gains that vary smoothly over the bands, by about `depth` decibels.
-fn colour(bands: usize, depth: f32, rng: &mut impl Rng) -> Vec<f32> {
-    let waves = [1f32, 2.0, 3.0, 4.0, 5.0]
-        .map(|order| (order, 0.7 * depth / order.sqrt() * rng.sample::<f32, _>(StandardNormal)));
-    let gain =
-        |band: usize| waves.iter().map(|(order, size)| size * (PI * order * band as f32 / bands as f32).cos()).sum();
-    (0..bands).map(|band| decibels(gain(band))).collect()
-}
-
-fn decibels(level: f32) -> f32 {
-    10f32.powf(level / 10.0)
 }

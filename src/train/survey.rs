@@ -60,7 +60,7 @@ impl Overrides {
     }
 }
 
-/// The narrowest range and lowest rate that cover every class, and frames of about a third of the usual event.
+/// The narrowest range and lowest rate that cover every class, and frames of about a fifth of the usual event.
 pub fn choose(listing: &Listing, overrides: &Overrides) -> Result<Features> {
     let survey = |class: usize| {
         let files: Vec<&Entry> = listing.entries.iter().filter(|entry| entry.role.classes().contains(&class)).collect();
@@ -81,7 +81,7 @@ pub fn choose(listing: &Listing, overrides: &Overrides) -> Result<Features> {
     let sample_rate = overrides.sample_rate.unwrap_or(enough.map_or(recorded, |rate| rate.min(recorded)));
     let high_hz = needed.min(USABLE * sample_rate.min(recorded) as f32 / 2.0);
     let low_hz = (0.6 * typical(|extent| extent.low_hz, 0.5, 0.0)).min(high_hz / 4.0).max(40.0);
-    let samples = (typical(|extent| extent.seconds, 0.5, 0.25) / 3.0).min(0.064) * sample_rate as f32;
+    let samples = (typical(|extent| extent.seconds, 0.5, 0.25) / 5.0).min(0.064) * sample_rate as f32;
     let frame = 1 << samples.log2().round().clamp(8.0, 11.0) as usize;
     let (low_hz, high_hz) = (low_hz.round(), high_hz.floor());
     overrides.apply(Features { sample_rate, frame, hop: frame / 2, bands: 64, low_hz, high_hz })
