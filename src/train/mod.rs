@@ -125,7 +125,7 @@ fn learn_and_calibrate(
     });
     let strangers = strangers::strangers(&features, STRANGERS, rng.random());
     let strangers: Vec<Take> = strangers.iter().filter_map(|power| Take::clip(power, None, usize::MAX, 0)).collect();
-    let hiss = strangers::hiss(&features, HISS, &mut rng);
+    let hiss = strangers::hiss(&features, HISS, &mut rng)?;
     let paces = pace::paces(&all, classes, &features);
     Scale::USUAL.apply(&paces, &mut settings);
 
@@ -133,7 +133,7 @@ fn learn_and_calibrate(
     let mut learner =
         settings.guide.as_ref().map(|guide| Learner::new(guide.layers(features.bands, classes + 1), total, rng.fork()));
     let mut learn = |takes: &[&Take], steps: Range<usize>, settings: Settings| {
-        let pool = Pool::new(takes, &strangers, &hiss, classes);
+        let pool = Pool::new(takes, &strangers, &hiss, &settings);
         if let Some(learner) = &mut learner {
             for done in steps {
                 learner.step(|rng| pool.examples(rng));
@@ -167,5 +167,5 @@ fn learn_and_calibrate(
 /// Batches for the guide: more for more examples, but fewer than in proportion.
 fn steps(takes: &[Take]) -> usize {
     let examples = takes.iter().map(|take| take.spans.len().min(2)).sum::<usize>();
-    ((300.0 * (examples as f32).sqrt()) as usize).min(30_000)
+    ((350.0 * (examples as f32).sqrt()) as usize).min(30_000)
 }

@@ -37,7 +37,7 @@ pub fn settings(options: &Options, features: Features, names: &[String], continu
     // Memories let a call in a recording draw on the song around it. Clips are too short to teach them.
     let dilations = if continuous { vec![1, 2, 0, 4, 8, 0, 1] } else { vec![1, 2, 4, 8, 1] };
     let guide = GuideSettings { convolutions: vec![[16, 2, 2], [32, 2, 2], [64, 1, 4]], width: 96, dilations };
-    let (temper, guide_weight, guide_share) = if options.no_guide { (0.17, 0.0, 0.0) } else { (0.09, 0.14, 0.6) };
+    let (temper, guide_weight, guide_share) = if options.no_guide { (0.17, 0.0, 0.0) } else { (0.13, 0.14, 0.6) };
     Settings {
         features,
         band_group: features.bands.div_ceil(32),
@@ -47,7 +47,7 @@ pub fn settings(options: &Options, features: Features, names: &[String], continu
         floor: Some(Floor { quantile: 0.05, spread: 0.3, veil: 2e-3, ceiling: 0.03 }),
         guide: (!options.no_guide).then_some(guide),
         guide_weight,
-        source_bias: -0.05,
+        source_bias: if options.no_guide { -0.1 } else { 0.0 },
         moves: Moves {
             max_sources: (names.len() + 1).min(4),
             birth: 0.05,
@@ -57,7 +57,7 @@ pub fn settings(options: &Options, features: Features, names: &[String], continu
             highest_gain: 1,
             gain_step: 0.0625,
             temper,
-            polled: Some(256),
+            polled: Some(128),
         },
         readout: Readout::Smoothed(Smoothing { birth: 0.005, death: 0.025, guide_share, counting: 0.7 }),
         confidence: Confidence::PLAIN,

@@ -6,6 +6,7 @@ use super::corpus::Take;
 use super::placement::{Placement, add, colour, decibels};
 use crate::grid::Grid;
 use crate::guide::learn::Example;
+use crate::model::Settings;
 
 /// Frames in each thread's share of a batch.
 const SHARD_FRAMES: usize = 256;
@@ -17,17 +18,21 @@ pub struct Pool<'a> {
     /// Those that hold no class: the user's clips, and synthetic ones.
     others: [Vec<&'a Take>; 2],
     recordings: Vec<&'a Take>,
+    /// White noise, and the frequency of each band.
     hiss: &'a Grid,
+    centres: Vec<f32>,
 }
 
 impl<'a> Pool<'a> {
-    pub fn new(takes: &[&'a Take], strangers: &'a [Take], hiss: &'a Grid, classes: usize) -> Self {
+    pub fn new(takes: &[&'a Take], strangers: &'a [Take], hiss: &'a Grid, settings: &Settings) -> Self {
+        let (features, classes) = (settings.features, settings.classes.len());
         let those = |wanted: &dyn Fn(&Take) -> bool| takes.iter().copied().filter(|take| wanted(take)).collect();
         Self {
             by_class: (0..classes).map(|class| those(&|take| take.has(class))).collect(),
             others: [those(&|take| take.isolated && take.spans.is_empty()), strangers.iter().collect()],
             recordings: those(&|take| !take.isolated),
             hiss,
+            centres: (1..=features.bands).map(|band| features.frequency(band as f32)).collect(),
         }
     }
 
@@ -41,8 +46,10 @@ impl<'a> Pool<'a> {
     /// A mixture in which every source is altered, as another individual or microphone might sound.
     fn example(&self, frames: usize, rng: &mut impl Rng) -> Example {
         // A recording of nothing is turned up until its hiss is as loud as a source.
-        if rng.random_bool(0.025) {
-            return self.background(frames, rng.random_range(-6.0..3.0), rng);
+        if rng.random_bool(0.04) {
+            let mut example = self.background(frames, rng.random_range(-3.0..2.0), rng);
+            example.sounding.rows_mut().for_each(|row| row[self.by_class.len()] = true);
+            return example;
         }
         let hiss = if rng.random_bool(0.1) { -80.0 } else { rng.random_range(-45.0..-15.0) };
         let mut example = self.background(frames, hiss, rng);
@@ -93,10 +100,11 @@ impl<'a> Pool<'a> {
     /// Coloured noise, at a level in decibels.
     fn background(&self, frames: usize, level: f32, rng: &mut impl Rng) -> Example {
         let (bands, start) = (self.hiss.width(), rng.random_range(..self.hiss.len()));
-        let (mut gains, tilt) =
-            (colour(bands, rng.random_range(0.0..8.0), rng), rng.random_range(-40.0..15.0) / bands as f32);
-        gains.iter_mut().enumerate().for_each(|(band, gain)| *gain *= decibels(tilt * band as f32));
-        let scale = decibels(level) / gains.iter().sum::<f32>();
+        // From white to a little steeper than brown.
+        let (mut gains, slope) = (colour(bands, 7.0 * rng.random::<f32>().powi(2), rng), rng.random_range(-2.6..0.3));
+        gains.iter_mut().zip(&self.centres).for_each(|(gain, hz)| *gain *= hz.powf(slope));
+        let scale = decibels(level)
+            / (0..bands).map(|band| gains[band] * self.hiss.column(band).take(32).sum::<f32>() / 32.0).sum::<f32>();
         let power = Grid::from_fn(frames, bands, |frame, band| {
             scale * gains[band] * self.hiss[(start + frame) % self.hiss.len()][band]
         });

@@ -1,4 +1,4 @@
-//! Synthetic sounds that are no class: talk, music and noise. They teach the unknown source where the user's own
+//! Synthetic sounds that are no class: talk and music. They teach the unknown source where the user's own
 //! examples of other sounds are few or none.
 
 use std::f32::consts::{PI, TAU};
@@ -8,7 +8,8 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand_distr::Exp1;
 use rayon::prelude::*;
 
-use crate::features::Features;
+use crate::error::Result;
+use crate::features::{Extractor, Features};
 use crate::grid::Grid;
 
 /// Frames in each.
@@ -36,11 +37,11 @@ pub fn strangers(features: &Features, count: usize, seed: u64) -> Vec<Grid> {
     (0..count).into_par_iter().map(make).collect()
 }
 
-/// Band powers of white noise, with a mean of 1 in every band.
-pub fn hiss(features: &Features, frames: usize, rng: &mut impl Rng) -> Grid {
-    let canvas = Canvas { features, power: Grid::empty(1) };
-    let bins: Vec<usize> = (0..features.bands).map(|band| canvas.bins(band)).collect();
-    Grid::from_fn(frames, features.bands, |_, band| fluctuation(bins[band], rng))
+/// Band powers of white noise. They come from samples, so that neighbouring frames and bands vary together as they
+/// do in a recording.
+pub fn hiss(features: &Features, frames: usize, rng: &mut impl Rng) -> Result<Grid> {
+    let samples: Vec<f32> = (0..frames * features.hop + features.frame).map(|_| rng.random_range(-1.0..1.0)).collect();
+    Extractor::new(*features)?.power(&samples, features.sample_rate)
 }
 
 /// The mean of some independent bins of noise.

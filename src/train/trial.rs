@@ -44,7 +44,7 @@ pub fn trials(takes: &[&Take], hiss: &Grid, settings: &Settings, rng: &mut impl 
             });
         }
     }
-    let (pool, mut turn) = (Pool::new(&clips, &[], hiss, settings.classes.len()), 0);
+    let (pool, mut turn) = (Pool::new(&clips, &[], hiss, settings), 0);
     let wanted = if clips.is_empty() { 0 } else { (HEARINGS * clips.len()).max(100) };
     while turn < wanted && trials.len() * SCENE < MAX_FRAMES {
         let scene = pool.scene(SCENE, &mut turn, rng);

@@ -7,37 +7,41 @@ use fearless_simd::prelude::*;
 use crate::engine::hypotheses::{Plane, TILE};
 use crate::engine::random::HASH_ROUNDS;
 
-/// The natural logarithm of positive normal numbers, within 1e-6 plus rounding.
+/// `factor` times the natural logarithm of positive normal numbers, within 2e-6 times `factor`, plus rounding.
+/// A constant factor costs nothing, since it goes into the coefficients.
 #[inline(always)]
-pub fn ln<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+pub fn ln<S: Simd>(x: S::f32s, factor: f32) -> S::f32s {
     // x = 2^exponent * (1 + z), with 1 + z between the square roots of 1/2 and 2.
     let bits: S::i32s = x.bitcast();
     let scaled = (bits - 0x3f35_04f3) & !0x007f_ffff;
     let z = (bits - scaled).bitcast::<S::f32s>() - 1.0;
-    let series = polynomial(
-        simd,
+    let series = polynomial::<S, 6>(
         z,
-        [0.118_275_89, -0.189_022_05, 0.206_047_22, -0.248_813_17, 0.333_032_94, -0.500_019_67, 1.000_003_2],
+        [-0.143_199_68, 0.223_302_83, -0.254_724_98, 0.332_258_55, -0.499_850_48, 1.000_012_8],
+        factor,
     );
-    scaled.to_float::<S::f32s>().mul_add(LN_2 / (1 << 23) as f32, series * z)
+    series.mul_add(z, scaled.to_float::<S::f32s>() * (factor * LN_2 / (1 << 23) as f32))
 }
 
 /// `exp(x)` for `x <= 0`, within a relative 1e-5. Results below 1e-26 are raised to that.
 #[inline(always)]
-pub fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+pub fn exp<S: Simd>(x: S::f32s) -> S::f32s {
     let doublings = x.max(-60.0) * LOG2_E;
     let whole = doublings.round_ties_even();
-    let series =
-        polynomial(simd, doublings - whole, [0.009_570_086, 0.055_917_9, 0.240_247_46, 0.693_121_8, 0.999_999_3]);
+    let series = polynomial::<S, 5>(
+        doublings - whole,
+        [0.009_570_086, 0.055_917_9, 0.240_247_46, 0.693_121_8, 0.999_999_3],
+        1.0,
+    );
     (series.bitcast::<S::i32s>() + (whole.to_int::<S::i32s>() << 23)).bitcast()
 }
 
-/// Horner's rule, with the highest power's coefficient first.
+/// `factor` times a polynomial by Horner's rule, with the highest power's coefficient first.
 #[inline(always)]
-fn polynomial<S: Simd, const N: usize>(simd: S, x: S::f32s, coefficients: [f32; N]) -> S::f32s {
-    let mut sum = S::f32s::splat(simd, coefficients[0]);
-    for &coefficient in &coefficients[1..] {
-        sum = sum.mul_add(x, coefficient);
+fn polynomial<S: Simd, const N: usize>(x: S::f32s, coefficients: [f32; N], factor: f32) -> S::f32s {
+    let mut sum = x.mul_add(factor * coefficients[0], factor * coefficients[1]);
+    for &coefficient in &coefficients[2..] {
+        sum = sum.mul_add(x, factor * coefficient);
     }
     sum
 }

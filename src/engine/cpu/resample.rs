@@ -47,7 +47,7 @@ pub fn weigh<S: Simd>(simd: S, temper: f32, scores: &Plane, len: usize, plane: &
     let top = top.reduce_max();
     let mut total = 0;
     for at in (0..TILE).step_by(lanes) {
-        let weight = exp(simd, load::<S, S::f32s>(simd, plane.floats(), at) - top) * UNIT as f32;
+        let weight = exp::<S>(load::<S, S::f32s>(simd, plane.floats(), at) - top) * UNIT as f32;
         let weight: S::u32s = weight.to_int::<S::i32s>().bitcast();
         let sums = scan::<S, false>(weight);
         store(sums - weight + total, &mut plane.0, at);

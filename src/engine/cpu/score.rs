@@ -103,7 +103,7 @@ fn score_vector<S: Simd, const LOG: bool>(
             let first = fold::<S, LOG>(fold::<S, LOG>(a[0], b[0]), fold::<S, LOG>(c[0], d[0]));
             let second = fold::<S, LOG>(fold::<S, LOG>(a[1], b[1]), fold::<S, LOG>(c[1], d[1]));
             // One logarithm serves eight bands. Factors lie in 0.02..2,000, so eight of them stay within f32.
-            *sum += if LOG { ln(simd, first).mul_add(2.0, ln(simd, second) * -2.5) } else { (first + second) * -0.5 };
+            *sum += if LOG { ln::<S>(first, 2.0) + ln::<S>(second, -2.5) } else { (first + second) * -0.5 };
         }
     }
     match lanes {
@@ -141,9 +141,11 @@ fn compare<S: Simd, const LOG: bool>(
         }
     }
     let mut terms = [mean[0]; 4];
+    // Division is the slowest step, so one serves both vectors. Means lie in 1e-12..1e9, and their product is safe.
+    let shared = (mean[0] * mean[1]).recip();
     for half in 0..2 {
         (terms[half], terms[2 + half]) = if LOG {
-            let inverse = mean[half].recip();
+            let inverse = shared * mean[1 - half];
             ((variance[half] * inverse).mul_add(inverse, MIN_SPREAD), bands.power[half] * inverse)
         } else {
             let miss = bands.power[half] - mean[half];
@@ -160,10 +162,10 @@ fn density<S: Simd, const LOG: bool>(simd: S, bands: &Bands<S>, mut terms: [S::f
     let neutral = S::f32s::splat(simd, if LOG { 1.0 } else { 0.0 });
     for half in 0..2 {
         if LOG {
-            let miss = ln(simd, terms[2 + half]);
-            terms[2 + half] = (miss * 0.25).mul_add(miss, terms[half]);
+            let half_miss = ln::<S>(terms[2 + half], 0.5);
+            terms[2 + half] = half_miss.mul_add(half_miss, terms[half]);
         } else {
-            terms[half] = ln(simd, terms[half]);
+            terms[half] = ln::<S>(terms[half], 1.0);
         }
     }
     if !bands.complete {
