@@ -65,7 +65,8 @@ impl Heard {
         let (power, present) = (segment.power.map(|power| power / reference), segment.past..segment.power.len());
         let log_odds = settings.guide.as_ref().map(|guide| {
             let layers = guide.layers(settings.features.bands, settings.sources());
-            Network { layers: &layers, weights: &model.guide }.log_odds(&power.slice(present.clone()))
+            Network { layers: &layers, weights: &model.guide }
+                .log_odds(&power.slice(present.clone()), level::steadiness(&totals))
         });
         let (power, mut floor) = (settings.mixture_power(&power), Vec::new());
         if let Some(rule) = settings.floor {

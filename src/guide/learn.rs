@@ -22,6 +22,8 @@ const MOMENTUM: f32 = 0.9;
 pub struct Example {
     pub power: Grid,
     pub sounding: Grid<bool>,
+    /// That of the recording which this is supposed to be part of.
+    pub steadiness: f32,
 }
 
 /// One thread's share of a batch.
@@ -155,7 +157,7 @@ impl Shard {
             index + 1 < layers.len() && layers[index + 1].bands == 1 && layers[index].activation.rectifies()
         };
         let (threshold, boost) = ((dropout * u32::MAX as f32) as u32, 1.0 / (1.0 - dropout));
-        self.values[0] = network.input(&example.power);
+        self.values[0] = network.input(&example.power, example.steadiness);
         for (index, layer) in layers.iter().enumerate() {
             let [input, output] =
                 self.values.get_disjoint_mut([index, index + 1]).expect("there is one more than layers");
@@ -221,7 +223,7 @@ mod tests {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(3);
         let power = Grid::from_fn(31, 17, |_, _| rng.random_range(-6f32..1.0).exp());
         let sounding = Grid::from_fn(31, 2, |_, _| rng.random());
-        (Learner::new(settings.layers(19, 2), 10, rng), Example { power, sounding })
+        (Learner::new(settings.layers(19, 2), 10, rng), Example { power, sounding, steadiness: 0.3 })
     }
 
     /// The network as its definition reads, in f64.
@@ -273,11 +275,11 @@ mod tests {
             weights.cells_mut().iter_mut().for_each(|weight| *weight += learner.rng.random_range(-0.05..0.05));
         }
         let network = Network { layers: &learner.layers, weights: &learner.weights };
-        let input = network.input(&example.power);
+        let input = network.input(&example.power, example.steadiness);
         let exact: Vec<Grid<f64>> = network.weights.iter().map(|grid| grid.map(f64::from)).collect();
         let frames = |values: Vec<f64>| (0..31 * 6).map(move |cell| values[cell / 12 * 6 + cell % 6]);
         for (found, expected) in
-            network.log_odds(&example.power).cells().iter().zip(frames(plain(network.layers, &exact, &input)))
+            network.log_odds(&example.power, 0.3).cells().iter().zip(frames(plain(network.layers, &exact, &input)))
         {
             assert!((f64::from(*found) - expected).abs() < 1e-4);
         }

@@ -6,7 +6,7 @@ use crate::error::{Result, same_size, within};
 use crate::grid::Grid;
 
 /// The values that the network sees for each frame and band.
-pub const GUIDE_INPUTS: usize = 2;
+pub const GUIDE_INPUTS: usize = 3;
 
 /// After each source's log-odds, it gives those of at least 1, 2 and so on up to this many classes sounding.
 pub const GUIDE_COUNTS: usize = 4;

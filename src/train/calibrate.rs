@@ -37,7 +37,7 @@ const FILTER_CHOICES: [Choice; 5] = [
     }),
 ];
 
-const THRESHOLD: Choice = (&[0.22, 0.32, 0.41, 0.5, 0.59, 0.68, 0.77, 0.86, 0.95], |candidate, threshold| {
+const THRESHOLD: Choice = (&[0.13, 0.22, 0.32, 0.41, 0.5, 0.59, 0.68, 0.77, 0.86, 0.95], |candidate, threshold| {
     candidate.settings.classes.iter_mut().for_each(|class| class.rule.threshold = threshold);
 });
 
