@@ -36,8 +36,11 @@ pub mod eval;
 pub mod events;
 pub mod features;
 pub mod filter;
+pub mod fragments;
+mod gmm;
 mod grid;
 pub mod guide;
+pub mod hmm;
 pub mod mix;
 pub mod model;
 mod output;
@@ -47,6 +50,7 @@ pub mod results;
 pub mod simulate;
 pub mod synth;
 pub mod train;
+pub mod words;
 
 pub use clock::Clock;
 pub use detect::Detector;
@@ -55,6 +59,13 @@ pub use events::Event;
 pub use grid::Grid;
 pub use model::Model;
 pub use output::AtomicFile;
+
+pub(crate) fn knob(name: &str, default: f32) -> f32 {
+    static K: std::sync::LazyLock<Vec<(String, f32)>> = std::sync::LazyLock::new(|| {
+        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().unwrap()))).collect()
+    });
+    K.iter().find(|k| k.0 == name).map_or(default, |k| k.1)
+}
 
 #[cfg(test)]
 extern crate self as overhear;

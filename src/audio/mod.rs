@@ -35,6 +35,14 @@ pub fn load(path: &Path, sample_rate: u32) -> Result<Vec<f32>> {
     Ok(all)
 }
 
+/// Mono samples at another rate.
+pub fn resample(samples: &[f32], from: u32, to: u32) -> Result<Vec<f32>> {
+    let (mut resampler, mut out) = (Resampler::new(from, to)?, Vec::new());
+    samples.chunks(1 << 15).for_each(|piece| resampler.push(piece, &mut out));
+    resampler.finish(&mut out);
+    Ok(out)
+}
+
 /// Roughly how many seconds some recordings hold, from their sizes and a few of their headers.
 pub fn estimate_seconds(recordings: &[Recording]) -> f64 {
     let bytes = |recording: &Recording| recording.path.metadata().map_or(0.0, |metadata| metadata.len() as f64);

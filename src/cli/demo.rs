@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use overhear::audio::{self, Recording};
+use overhear::detect::Recogniser;
 use overhear::eval::Scores;
 use overhear::results::{Destination, Format, Legend, Record};
 use overhear::train::{self, Listing};

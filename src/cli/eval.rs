@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use overhear::eval::{Scores, Tallies, Tally, evaluate};
+use overhear::eval::{Scores, Tallies, Tally, evaluate, word_error_rate};
 use overhear::events::read_table;
 use serde_json::{Map, Value, json};
 
@@ -16,6 +16,9 @@ pub struct Arguments {
     truth: PathBuf,
     /// The detected events, likewise
     detected: PathBuf,
+    /// Also give the word error rate
+    #[arg(long)]
+    words: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -27,15 +30,18 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if let (0, Some(one), Some(other)) = (scores.shared_recordings, truth.keys().next(), found.keys().next()) {
         note(format_args!("warning: the tables share no recording: one names {one:?}, and the other {other:?}"));
     }
+    let words = if arguments.words { word_error_rate(&truth, &found)? } else { None };
     if arguments.json {
         return show::json(&json!({
             "right_count": scores.counting.right_count(),
             "right_classes": scores.counting.right_classes(),
+            "word_error_rate": words,
             "segments": tallies_json(&scores.segments),
             "events": tallies_json(&scores.events),
         }));
     }
-    Ok(print(report(&scores))?)
+    print(report(&scores))?;
+    Ok(words.map_or(Ok(()), |rate| print(format_args!("word error rate: {rate:.3}")))?)
 }
 
 fn tallies_json(tallies: &Tallies) -> Value {

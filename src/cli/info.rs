@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use overhear::Model;
 use overhear::audio::Reader;
-use overhear::model::FORMAT_VERSION;
+use overhear::model::{FORMAT_VERSION, WordModel};
 use serde_json::{Value, json};
 
 use super::show::{self, plain, print};
@@ -23,7 +23,10 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let facts = match &arguments.file {
         None => model(&Model::built_in()?),
-        Some(path) if Model::is_at(path) => model(&Model::load(path)?),
+        Some(path) if Model::is_at(path) => match WordModel::load(path) {
+            Ok(model) => words(&model),
+            Err(_) => model(&Model::load(path)?),
+        },
         Some(path) => recording(path)?,
     };
     if arguments.json {
@@ -70,5 +73,16 @@ fn model(model: &Model) -> Vec<(&'static str, Value)> {
         ("guide_weights", json!(model.guide.iter().map(|layer| layer.cells().len()).sum::<usize>())),
         ("particles", json!(settings.particles)),
         ("settings", json!(settings)),
+    ]
+}
+
+fn words(WordModel { vocabulary, .. }: &WordModel) -> Vec<(&'static str, Value)> {
+    vec![
+        ("kind", json!("word model")),
+        ("format_version", json!(FORMAT_VERSION)),
+        ("classes", json!(vocabulary.words.iter().map(|word| &word.name).collect::<Vec<_>>())),
+        ("sample_rate", json!(vocabulary.features.sample_rate)),
+        ("features", json!(vocabulary.features.to_string())),
+        ("settings", json!(vocabulary)),
     ]
 }

@@ -5,7 +5,7 @@ use std::io;
 use anyhow::Result;
 use overhear::Detector;
 use overhear::audio::{Encoding, Raw, Reader};
-use overhear::detect::Update;
+use overhear::detect::{Recogniser, Update};
 
 use super::show::{note, print};
 

@@ -7,6 +7,7 @@ mod demo;
 mod detect;
 mod eval;
 mod info;
+mod job;
 mod live;
 mod merge;
 mod mix;
@@ -15,6 +16,7 @@ mod show;
 mod simulate;
 mod summary;
 mod train;
+mod words;
 
 use std::io;
 use std::process::ExitCode;
@@ -49,6 +51,9 @@ enum Command {
     Train(train::Arguments),
     /// Find the sounds in recordings
     Detect(detect::Arguments),
+    /// Learn and recognise words, in noise
+    #[command(subcommand)]
+    Words(words::Command),
     /// Describe a recording or a model
     Info(info::Arguments),
     /// Cut events into class folders of clips, to review and to train on
@@ -107,6 +112,7 @@ fn run(Arguments { command, threads }: Arguments) -> Result<()> {
     rayon::ThreadPoolBuilder::new().num_threads(threads.map_or(0, usize::from)).build_global()?;
     match command {
         Command::Detect(arguments) => detect::run(&arguments),
+        Command::Words(command) => words::run(&command),
         Command::Info(arguments) => info::run(&arguments),
         Command::Clips(arguments) => clips::run(&arguments),
         Command::Merge(arguments) => merge::run(&arguments),

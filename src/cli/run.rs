@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
-use overhear::Detector;
 use overhear::audio::{self, Recording};
+use overhear::detect::Recogniser;
 use overhear::results::Record;
 
 use super::show::{self, count, length, note};
@@ -20,7 +20,7 @@ pub struct Totals {
 
 /// Reports recordings that cannot be read, and a backend that fails. Only a failure of `keep` is an error.
 pub fn listen(
-    detector: &Detector,
+    detector: &impl Recogniser,
     recordings: &[Recording],
     mut keep: impl FnMut(Record) -> Result<()>,
 ) -> Result<Totals> {

@@ -15,18 +15,6 @@ use super::show::{note, print, share, table};
     after_help = "Examples:\n  overhear train clips -o garden.model\n  overhear train recordings --labels raven-tables -o birds.model"
 )]
 pub struct Arguments {
-    /// A folder with a sub-folder of clips for each class or, with --labels, a folder of recordings
-    #[arg(value_name = "DIR")]
-    folder: PathBuf,
-    /// Where to write the model
-    #[arg(short, long, value_name = "MODEL")]
-    output: PathBuf,
-    /// The events in the recordings: a DCASE table, a Raven table or an Audacity track, or a folder of them
-    #[arg(long, value_name = "FILE")]
-    labels: Option<PathBuf>,
-    /// What a recording that the labels do not name is taken for
-    #[arg(long, value_enum, default_value_t, requires = "labels")]
-    unlabelled: Unlabelled,
     /// The family of settings
     #[arg(long, value_enum, default_value_t)]
     preset: Preset,
@@ -39,9 +27,28 @@ pub struct Arguments {
     /// Also write the model as calibrated with the likelihood's weight at zero, to measure what the likelihood adds
     #[arg(long, value_name = "MODEL", conflicts_with_all = ["no_guide", "preset"])]
     ablation: Option<PathBuf>,
+    #[command(flatten)]
+    material: Material,
+}
+
+/// What every kind of training is given.
+#[derive(clap::Args)]
+pub struct Material {
+    /// A folder with a sub-folder of clips for each class or, with --labels, a folder of recordings
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// Where to write the model
+    #[arg(short, long, value_name = "MODEL")]
+    pub output: PathBuf,
+    /// The events in the recordings: a DCASE table, a Raven table or an Audacity track, or a folder of them
+    #[arg(long, value_name = "FILE")]
+    pub labels: Option<PathBuf>,
+    /// What a recording that the labels do not name is taken for
+    #[arg(long, value_enum, default_value_t, requires = "labels")]
+    unlabelled: Unlabelled,
     /// Decides every random choice
     #[arg(long, value_name = "N", default_value_t = 0)]
-    seed: u64,
+    pub seed: u64,
     /// The sample rate to work at
     #[arg(long, value_name = "HZ", help_heading = FEATURES)]
     sample_rate: Option<u32>,
@@ -61,17 +68,11 @@ pub struct Arguments {
 
 const FEATURES: &str = "Features (chosen from the data by default)";
 
-pub fn run(arguments: &Arguments) -> Result<()> {
-    let &Arguments { preset, no_guide, steps, seed, sample_rate, frame_ms, bands, low_hz, high_hz, .. } = arguments;
-    let listing = match &arguments.labels {
-        Some(labels) => Listing::from_labels(&arguments.folder, labels, arguments.unlabelled)?,
-        None => Listing::from_folders(&arguments.folder)?,
-    };
-    let create =
-        |path: &PathBuf| AtomicFile::create_apart_from(path, listing.paths().chain(arguments.labels.as_deref()));
-    let (file, ablation) = (create(&arguments.output)?, arguments.ablation.as_ref().map(create).transpose()?);
-    ensure!(ablation.as_ref().is_none_or(|other| other.path() != file.path()), "--ablation needs a file of its own");
-    if arguments.labels.is_some() {
+impl Material {
+    /// Finds the files, and says how labelled recordings were taken.
+    pub fn listing(&self) -> Result<Listing> {
+        let Some(labels) = &self.labels else { return Ok(Listing::from_folders(&self.folder)?) };
+        let listing = Listing::from_labels(&self.folder, labels, self.unlabelled)?;
         let Counts { classes, labelled, empty, skipped } = listing.counts();
         note(format_args!(
             "{classes} classes: {labelled} recordings with events, {empty} empty, {skipped} left out as not yet reviewed"
@@ -79,14 +80,29 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         if skipped > 0 {
             note("if those were reviewed and hold none of the classes, add --unlabelled empty");
         }
+        Ok(listing)
     }
+
+    pub fn overrides(&self) -> Overrides {
+        let &Self { sample_rate, frame_ms, bands, low_hz, high_hz, .. } = self;
+        Overrides { sample_rate, frame_ms, bands, low_hz, high_hz }
+    }
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let &Arguments { preset, no_guide, steps, ref material, .. } = arguments;
+    let listing = material.listing()?;
+    let create =
+        |path: &PathBuf| AtomicFile::create_apart_from(path, listing.paths().chain(material.labels.as_deref()));
+    let (file, ablation) = (create(&material.output)?, arguments.ablation.as_ref().map(create).transpose()?);
+    ensure!(ablation.as_ref().is_none_or(|other| other.path() != file.path()), "--ablation needs a file of its own");
     let options = Options {
         preset,
         no_guide,
         steps,
-        seed,
+        seed: material.seed,
         ablate: ablation.is_some(),
-        overrides: Overrides { sample_rate, frame_ms, bands, low_hz, high_hz },
+        overrides: material.overrides(),
     };
     let bar = progress_bar()?;
     let trained = train(&listing, &options, |progress| show_progress(&bar, progress));
@@ -94,7 +110,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let Trained { model, ablated, report } = trained?;
     model.save(file)?;
     ablated.zip(ablation).map_or(Ok(()), |(model, file)| model.save(file))?;
-    note(format_args!("wrote {} classes to {}: {}", report.len(), arguments.output.display(), model.settings.features));
+    note(format_args!("wrote {} classes to {}: {}", report.len(), material.output.display(), model.settings.features));
     Ok(print(summary(&report))?)
 }
 

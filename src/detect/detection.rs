@@ -3,12 +3,9 @@
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::judge::Heard;
-use super::tracker::{Frames, Tracker};
 use crate::clock::Clock;
 use crate::events::Event;
 use crate::grid::Grid;
-use crate::model::Settings;
 
 /// Decibels from one level of a spectrogram to the next. Level 240 is full scale.
 pub const SPECTROGRAM_STEP_DB: f32 = 0.6;
@@ -51,6 +48,18 @@ pub struct Detection {
     pub detail: Vec<u8>,
 }
 
+impl Detection {
+    /// With only the events of at least some confidence, in order, and with their clock times.
+    pub(crate) fn settled(mut self, min_confidence: f32) -> Self {
+        self.events.retain(|event| event.confidence >= Some(min_confidence));
+        self.events.sort_by(|a, b| a.onset.total_cmp(&b.onset));
+        self.events
+            .iter_mut()
+            .for_each(|event| event.clock_time = self.start_time.map(|start| start.after(event.onset)));
+        self
+    }
+}
+
 fn to_base64<S: Serializer>(bytes: &[u8], out: S) -> Result<S::Ok, S::Error> {
     out.serialize_str(&BASE64_STANDARD.encode(bytes))
 }
@@ -60,42 +69,37 @@ fn from_base64<'a, D: Deserializer<'a>>(from: D) -> Result<Vec<u8>, D::Error> {
 }
 
 /// Band powers as a spectrogram's levels. A float's bits are its logarithm to within 0.3 dB, and cost nothing.
-pub(super) fn levels(power: &Grid) -> Grid<u8> {
+pub(crate) fn levels(power: &Grid) -> Grid<u8> {
     power
         .map(|power| ((power.to_bits() as f32 / (1 << 23) as f32 - 127.0) * 3.0103 / SPECTROGRAM_STEP_DB + 240.0) as u8)
 }
 
-/// A recording under way.
-pub(super) struct Keeper<'a> {
-    pub tracker: Tracker<'a>,
-    kind: Detail,
-    pub detail: Vec<u8>,
-    frames: usize,
+/// Probabilities as bytes.
+pub(crate) fn shares(chances: &Grid) -> Grid<u8> {
+    chances.map(|chance| (255.0 * chance + 0.5) as u8)
 }
 
-impl<'a> Keeper<'a> {
-    pub fn new(settings: &'a Settings, kind: Detail) -> Self {
-        Self { tracker: Tracker::new(settings), kind, detail: Vec::new(), frames: 0 }
+/// A recording's detail so far.
+pub(crate) struct Details {
+    frames_per_row: usize,
+    frames: usize,
+    pub bytes: Vec<u8>,
+}
+
+impl Details {
+    pub fn new(kind: Detail) -> Self {
+        let frames_per_row =
+            if let Detail::Spectrogram { frames_per_column } = kind { frames_per_column.max(1) } else { 1 };
+        Self { frames_per_row, frames: 0, bytes: Vec::new() }
     }
 
-    pub fn push(&mut self, heard: &Heard, frames: &Frames) {
-        self.tracker.push(frames);
-        match self.kind {
-            Detail::Events => {}
-            Detail::Probabilities => {
-                self.detail.extend(frames.presence.cells().iter().map(|chance| (255.0 * chance + 0.5) as u8))
-            }
-            Detail::Spectrogram { frames_per_column } => {
-                for row in heard.spectrogram.iter().flat_map(Grid::rows) {
-                    let column = self.frames / frames_per_column.max(1);
-                    self.detail.resize((column + 1) * row.len(), 0);
-                    self.detail[column * row.len()..]
-                        .iter_mut()
-                        .zip(row)
-                        .for_each(|(highest, &level)| *highest = level.max(*highest));
-                    self.frames += 1;
-                }
-            }
+    /// Where several frames make a row, it keeps the highest of each.
+    pub fn push(&mut self, frames: &Grid<u8>) {
+        for frame in frames.rows() {
+            let start = self.frames / self.frames_per_row * frame.len();
+            self.bytes.resize(start + frame.len(), 0);
+            self.bytes[start..].iter_mut().zip(frame).for_each(|(highest, &level)| *highest = level.max(*highest));
+            self.frames += 1;
         }
     }
 }

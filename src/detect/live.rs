@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::Detector;
 use super::judge::{Heard, Segment};
+use super::pipeline::Analysis;
 use super::tracker::Tracker;
 use crate::audio::sanitise;
 use crate::error::Result;
@@ -50,7 +51,7 @@ pub struct Listener<'a> {
 impl Detector {
     /// Starts listening to mono samples at some rate.
     pub fn listener(&self, sample_rate: u32) -> Result<Listener<'_>> {
-        self.check_rate(sample_rate)?;
+        self.plan().cutter(sample_rate)?;
         Ok(Listener {
             detector: self,
             stream: self.extractor.stream(sample_rate)?,
@@ -110,7 +111,9 @@ impl Listener<'_> {
         for (event, over) in
             closed.into_iter().map(|event| (event, true)).chain(open.into_iter().map(|event| (event, false)))
         {
-            if self.detector.is_confident(&event) && self.announced.insert(event.label.clone()) {
+            if event.confidence >= Some(self.detector.options.min_confidence)
+                && self.announced.insert(event.label.clone())
+            {
                 updates.push(Update::Start(event.clone()));
             }
             if over && self.announced.remove(&event.label) {

@@ -1,30 +1,30 @@
 //! Finding events in recordings.
 
-mod detection;
+pub(crate) mod detection;
 mod feed;
 pub(crate) mod judge;
 mod live;
+pub(crate) mod pipeline;
 pub(crate) mod tracker;
 
-use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::OnceLock;
 
-use detection::Keeper;
+use detection::Details;
 pub use detection::{Detail, Detection, SPECTROGRAM_STEP_DB};
-use feed::Feed;
 use judge::{Heard, Segment, design};
 pub use live::{Listener, Update};
+pub use pipeline::Recogniser;
+use pipeline::{Analysis, Plan};
 use rayon::prelude::*;
-use tracker::Frames;
+use tracker::{Frames, Tracker};
 
 use crate::audio::{self, Recording};
 use crate::bench::Size;
 use crate::clock::Clock;
 use crate::engine::Backend;
 use crate::error::{Error, Result, within};
-use crate::events::Event;
-use crate::features::{CORE, Cutter, Extractor, Piece};
+use crate::features::{CORE, Extractor, MARGIN, Piece};
 use crate::filter::Filter;
 use crate::model::Model;
 
@@ -121,123 +121,72 @@ impl Detector {
         &self.model
     }
 
-    /// The backend that it now runs on.
-    pub fn backend(&self) -> &Backend {
-        self.filter().engine().backend()
-    }
-
-    /// Why the CPU took over from the GPU, if it has.
-    pub fn fell_back(&self) -> Option<&str> {
-        self.spare.get().map(|(_, cause)| cause.as_str())
-    }
-
-    /// Text that changes with the model, and with any option but the backend that can change a result.
-    pub fn fingerprint(&self) -> String {
-        let Options { seed, channel, min_confidence, .. } = self.options;
-        let bytes = self.model.to_bytes();
-        format!("{:08x}-{} {seed} {channel:?} {min_confidence} {}", crc32fast::hash(&bytes), bytes.len(), self.core)
-    }
-
     /// Listens to mono samples, with full scale at 1.
     pub fn detect(&self, samples: &[f32], sample_rate: u32) -> Result<Detection> {
-        let (mut cutter, mut keeper, mut pieces) = (self.cutter(sample_rate)?, self.keeper(), Vec::new());
+        let (mut cutter, mut keeper, mut pieces) = (self.plan().cutter(sample_rate)?, self.keeper(), Vec::new());
         for block in samples.chunks(1 << 16).map(Some).chain([None]) {
             match block {
                 Some(block) => cutter.push(&block.iter().copied().map(audio::sanitise).collect::<Vec<_>>()),
                 None => pieces.push(cutter.finish()),
             }
             pieces.extend(std::iter::from_fn(|| cutter.cut()));
-            if block.is_none() || pieces.len() >= self.batch_streams() {
+            if block.is_none() || pieces.len() >= self.plan().streams {
                 let heard: Vec<_> =
                     pieces.par_drain(..).map(|piece| self.hear(piece, sample_rate)).collect::<Result<_>>()?;
-                heard
-                    .iter()
-                    .zip(self.judge(&heard.iter().collect::<Vec<_>>())?)
-                    .for_each(|(heard, frames)| keeper.push(heard, &frames));
+                let heard: Vec<&Heard> = heard.iter().map(|(_, heard)| heard).collect();
+                heard.iter().zip(self.judge(&heard)?).for_each(|(heard, frames)| self.keep(&mut keeper, heard, frames));
             }
         }
         Ok(self.finish(keeper, samples.len() as f64 / f64::from(sample_rate), None))
     }
 
-    /// Listens to many recordings, of any length, and hands each one's result to `done`, in order, until it says to
-    /// stop. `progress` is told the seconds of audio heard so far.
-    ///
-    /// A recording that cannot be read gives `done` its error, and the rest go on. A failure of the backend ends the run.
-    pub fn detect_files(
+    fn filter(&self) -> &Filter {
+        self.spare.get().map_or(&self.filter, |(spare, _)| spare)
+    }
+}
+
+impl Recogniser for Detector {
+    fn detect_files(
         &self,
         recordings: &[Recording],
-        mut progress: impl FnMut(f64),
-        mut done: impl FnMut(&Recording, Result<Detection>) -> ControlFlow<()>,
+        progress: impl FnMut(f64),
+        done: impl FnMut(&Recording, Result<Detection>) -> ControlFlow<()>,
     ) -> Result<()> {
-        let mut feed = Feed::new(self, recordings);
-        let (mut keepers, mut finished, mut reported, mut frames_heard) = (BTreeMap::new(), BTreeMap::new(), 0, 0);
-        let mut batch = feed.batch(self.batch_streams());
-        while !batch.is_empty() {
-            let segments: Vec<&Heard> = batch.iter().flat_map(|delivery| &delivery.segments).collect();
-            frames_heard += segments.iter().map(|heard| heard.core.len()).sum::<usize>();
-            let (next, frames) = rayon::join(|| feed.batch(self.batch_streams()), || self.judge(&segments));
-            let mut frames = frames?.into_iter();
-            for delivery in std::mem::replace(&mut batch, next) {
-                let mut keeper = keepers.remove(&delivery.recording).unwrap_or_else(|| self.keeper());
-                delivery.segments.iter().zip(&mut frames).for_each(|(heard, frames)| keeper.push(heard, &frames));
-                match delivery.end {
-                    None => _ = keepers.insert(delivery.recording, keeper),
-                    Some(end) => {
-                        _ = finished.insert(
-                            delivery.recording,
-                            end.map(|(duration, start)| self.finish(keeper, duration, start)),
-                        )
-                    }
-                }
-            }
-            progress(frames_heard as f64 * self.model.settings.features.step());
-            while let Some(detection) = finished.remove(&reported) {
-                if done(&recordings[reported], detection).is_break() {
-                    return Ok(());
-                }
-                reported += 1;
-            }
+        pipeline::run(self, recordings, progress, done)
+    }
+
+    fn fingerprint(&self) -> String {
+        let Options { seed, channel, min_confidence, .. } = self.options;
+        let bytes = self.model.to_bytes();
+        format!("{:08x}-{} {seed} {channel:?} {min_confidence} {}", crc32fast::hash(&bytes), bytes.len(), self.core)
+    }
+
+    fn backend(&self) -> &Backend {
+        self.filter().engine().backend()
+    }
+
+    fn fell_back(&self) -> Option<&str> {
+        self.spare.get().map(|(_, cause)| cause.as_str())
+    }
+}
+
+impl Analysis for Detector {
+    type Heard = Heard;
+    type Judged = Frames;
+    type Keeper<'a> = (Tracker<'a>, Details);
+
+    fn plan(&self) -> Plan {
+        let streams = self.filter().appetite().min(MAX_STREAMS).max(STREAMS_PER_THREAD * rayon::current_num_threads());
+        Plan {
+            features: self.model.settings.features,
+            core: self.core,
+            margin: MARGIN,
+            channel: self.options.channel,
+            streams,
         }
-        Ok(())
     }
 
-    fn keeper(&self) -> Keeper<'_> {
-        Keeper::new(&self.model.settings, self.options.detail)
-    }
-
-    fn finish(&self, mut keeper: Keeper, duration: f64, start_time: Option<Clock>) -> Detection {
-        let events = keeper.tracker.finish(duration).into_iter().filter(|event| self.is_confident(event));
-        let events = events
-            .map(|event| Event { clock_time: start_time.map(|start| start.after(event.onset)), ..event })
-            .collect();
-        Detection { duration, start_time, channel: self.options.channel, events, detail: keeper.detail }
-    }
-
-    fn is_confident(&self, event: &Event) -> bool {
-        event.confidence >= Some(self.options.min_confidence)
-    }
-
-    fn batch_streams(&self) -> usize {
-        self.filter().appetite().min(MAX_STREAMS).max(STREAMS_PER_THREAD * rayon::current_num_threads())
-    }
-
-    fn cutter(&self, sample_rate: u32) -> Result<Cutter> {
-        self.check_rate(sample_rate).map(|()| Cutter::new(self.model.settings.features, sample_rate, self.core))
-    }
-
-    fn check_rate(&self, sample_rate: u32) -> Result<()> {
-        let features = self.model.settings.features;
-        within("the sample rate", sample_rate, *audio::RATES.start(), *audio::RATES.end())?;
-        if features.bands_within(sample_rate) == 0 {
-            let lowest = features.low_hz;
-            return Err(Error::Invalid(format!(
-                "a recording at {sample_rate} Hz holds none of the model's bands, which start at {lowest:.0} Hz"
-            )));
-        }
-        Ok(())
-    }
-
-    fn hear(&self, Piece { number, samples, core }: Piece, sample_rate: u32) -> Result<Heard> {
+    fn hear(&self, Piece { number, samples, core, .. }: Piece, sample_rate: u32) -> Result<(usize, Heard)> {
         let power = self.extractor.power(&samples, sample_rate)?;
         drop(samples);
         let bands = self.extractor.features().bands_within(sample_rate);
@@ -247,7 +196,7 @@ impl Detector {
         let mut heard =
             Heard::new(&self.model, &Segment { number, power: power.part(0..power.len(), bands), past: 0, core });
         heard.spectrogram = pictured;
-        Ok(heard)
+        Ok((heard.core.len(), heard))
     }
 
     fn judge(&self, heard: &[&Heard]) -> Result<Vec<Frames>> {
@@ -263,8 +212,19 @@ impl Detector {
         Ok(heard.par_iter().zip(posteriors).map(|(heard, posterior)| heard.frames(settings, &posterior)).collect())
     }
 
-    fn filter(&self) -> &Filter {
-        self.spare.get().map_or(&self.filter, |(spare, _)| spare)
+    fn keeper(&self) -> Self::Keeper<'_> {
+        (Tracker::new(&self.model.settings), Details::new(self.options.detail))
+    }
+
+    fn keep(&self, (tracker, details): &mut Self::Keeper<'_>, heard: &Heard, frames: Frames) {
+        tracker.push(&frames);
+        let shares = (self.options.detail == Detail::Probabilities).then(|| detection::shares(&frames.presence));
+        shares.iter().chain(&heard.spectrogram).for_each(|rows| details.push(rows));
+    }
+
+    fn finish(&self, (mut tracker, details): Self::Keeper<'_>, duration: f64, start_time: Option<Clock>) -> Detection {
+        let (events, channel) = (tracker.finish(duration), self.options.channel);
+        Detection { duration, start_time, channel, events, detail: details.bytes }.settled(self.options.min_confidence)
     }
 }
 

@@ -93,16 +93,12 @@ impl<'a> Tracker<'a> {
         self.open[class] = None;
     }
 
-    /// Numbers are rounded here as tables write them, so that every format and threshold sees the same ones.
     fn event(&self, class: usize, offset: f64) -> Option<Event> {
         let (open, class) = (self.open[class]?, &self.settings.classes[class]);
-        let rounded = |value: f64, scale: f64| (value * scale).round() / scale;
-        let (onset, offset) = (rounded(self.settings.features.boundary(open.start), 1e3), rounded(offset, 1e3));
-        let terms = Confidence::terms((open.presence / open.frames as f64) as f32, offset - onset);
-        (open.end - open.start >= class.rule.shortest).then(|| Event {
-            confidence: Some(rounded(self.settings.confidence.of(terms).into(), 1e3) as f32),
-            level_db: Some(rounded(10.0 * (open.power / open.frames as f64).log10(), 10.0) as f32),
-            ..Event::new(onset, offset, &class.name)
-        })
+        let (onset, frames) = (self.settings.features.boundary(open.start), open.frames as f64);
+        let confidence =
+            self.settings.confidence.of(Confidence::terms((open.presence / frames) as f32, offset - onset));
+        (open.end - open.start >= class.rule.shortest)
+            .then(|| Event::detected(onset, offset, &class.name, confidence, open.power / frames))
     }
 }

@@ -22,6 +22,7 @@
 //! ```
 
 mod alias;
+pub mod cells;
 pub(crate) mod census;
 mod cloud;
 mod cpu;

@@ -124,29 +124,41 @@ impl Scores {
 
 /// Scores two tables. A recording that only one of them names has no events in the other.
 pub fn evaluate(truth: &Table, found: &Table) -> Result<Scores> {
+    let (mut scores, pairs) = (Scores::default(), pairs(truth, found)?);
+    pairs.iter().for_each(|[truth, found]| scores.add(truth, found));
+    scores.shared_recordings = truth.len() + found.len() - pairs.len();
+    Ok(scores)
+}
+
+/// The word error rate: substitutions, deletions and insertions in each recording's sequence of labels, over the true
+/// words. Its time grows with the square of the words in one recording.
+pub fn word_error_rate(truth: &Table, found: &Table) -> Result<Option<f64>> {
+    let errors = pairs(truth, found)?.into_iter().map(|lists| {
+        let [truth, found] = lists.map(|events| {
+            let mut events: Vec<&Event> = events.iter().collect();
+            events.sort_by(|a, b| a.onset.total_cmp(&b.onset));
+            events.into_iter().map(|event| &event.label).collect::<Vec<_>>()
+        });
+        strsim::generic_levenshtein(&truth, &found) as u64
+    });
+    Ok(ratio(errors.sum(), truth.values().map(|events| events.len() as u64).sum()))
+}
+
+/// The true and the detected events of each recording.
+fn pairs<'a>(truth: &'a Table, found: &'a Table) -> Result<Vec<[&'a [Event]; 2]>> {
     let (truth_names, found_names) =
         (Names::new(truth.keys().map(String::as_str)), Names::new(found.keys().map(String::as_str)));
-    let found_lists: Vec<&[Event]> = found.values().map(Vec::as_slice).collect();
-    let mut scores = Scores::default();
-    let mut paired = vec![false; found.len()];
+    let mut unpaired: Vec<Option<&[Event]>> = found.values().map(|events| Some(&events[..])).collect();
+    let mut pairs = Vec::new();
     for (position, (name, events)) in truth.iter().enumerate() {
-        let mut partner = found_names.find(name)?;
-        if let Some(index) = partner
-            && truth_names.find(found_names.name(index))? != Some(position)
-        {
-            partner = None;
-        }
-        partner.inspect(|&index| paired[index] = true);
-        scores.add(events, partner.map_or(&[], |index| found_lists[index]));
+        let partner = match found_names.find(name)? {
+            Some(index) if truth_names.find(found_names.name(index))? == Some(position) => unpaired[index].take(),
+            _ => None,
+        };
+        pairs.push([events, partner.unwrap_or_default()]);
     }
-    for (events, &paired) in found_lists.iter().zip(&paired) {
-        if paired {
-            scores.shared_recordings += 1;
-        } else {
-            scores.add(&[], events);
-        }
-    }
-    Ok(scores)
+    pairs.extend(unpaired.into_iter().flatten().map(|events| [&[], events]));
+    Ok(pairs)
 }
 
 fn ratio(part: u64, whole: u64) -> Option<f64> {

@@ -5,6 +5,7 @@ mod names;
 mod read;
 
 pub use names::Names;
+pub(crate) use read::read_text;
 pub use read::{Table, read_table};
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +31,17 @@ pub struct Event {
 }
 
 impl Event {
+    /// A detected event of some mean power. Numbers are rounded here as tables write them, so that every format and
+    /// threshold sees the same ones.
+    pub(crate) fn detected(onset: f64, offset: f64, label: &str, confidence: f32, power: f64) -> Self {
+        let rounded = |value: f64, scale: f64| (value * scale).round() / scale;
+        Self {
+            confidence: Some(rounded(confidence.into(), 1e3) as f32),
+            level_db: Some(rounded(10.0 * power.max(1e-20).log10(), 10.0) as f32),
+            ..Self::new(rounded(onset, 1e3), rounded(offset, 1e3), label)
+        }
+    }
+
     /// An event that is known, rather than detected.
     pub fn new(onset: f64, offset: f64, label: impl Into<String>) -> Self {
         Self { onset, offset, label: label.into(), confidence: None, level_db: None, clock_time: None }

@@ -35,13 +35,15 @@ pub fn read_table(path: &Path) -> Result<Table> {
         if path.is_dir() && ["config.txt", "_summary.txt"].iter().any(|end| name.to_lowercase().ends_with(end)) {
             continue;
         }
-        parse(&text(&file)?, &recording_of(&name), &mut table).map_err(|problem| Error::content(&file, problem))?;
+        parse(&read_text(&file)?, &recording_of(&name), &mut table)
+            .map_err(|problem| Error::content(&file, problem))?;
         read += 1;
     }
     if read == 0 { Err(Error::content(path, "this folder holds no label files")) } else { Ok(table) }
 }
 
-fn text(path: &Path) -> Result<String> {
+/// A table's text, in UTF-8 or, with a byte order mark, UTF-16.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
     if path.metadata().map_err(Error::io(path))?.len() > MAX_BYTES {
         return Err(Error::content(path, "a table of events can be at most 1 GB"));
     }

@@ -12,7 +12,7 @@ use crate::error::Result;
 /// Frames from one cut to the next: 49 s at the usual hop. Level and noise floor are judged over this long.
 pub const CORE: usize = 1536;
 
-/// Frames of overlap on each side of a core.
+/// The usual frames of overlap on each side of a core.
 pub const MARGIN: usize = 64;
 
 /// The samples of one piece.
@@ -20,6 +20,8 @@ pub const MARGIN: usize = 64;
 pub struct Piece {
     /// Its position in the recording, from 0.
     pub number: usize,
+    /// The frame of the recording at which it starts.
+    pub first: usize,
     pub samples: Vec<f32>,
     /// The frames, within the piece, that it answers for. The last piece answers up to its end.
     pub core: Range<usize>,
@@ -30,15 +32,16 @@ pub struct Cutter {
     features: Features,
     sample_rate: u32,
     core: usize,
+    margin: usize,
     /// The number of the next piece. `waiting` starts where that piece does.
     number: usize,
     waiting: Vec<f32>,
 }
 
 impl Cutter {
-    /// Cuts a recording at `sample_rate` every `core` frames.
-    pub fn new(features: Features, sample_rate: u32, core: usize) -> Self {
-        Self { features, sample_rate, core, number: 0, waiting: Vec::new() }
+    /// Cuts a recording at `sample_rate` every `core` frames, with `margin` more on each side.
+    pub fn new(features: Features, sample_rate: u32, core: usize, margin: usize) -> Self {
+        Self { features, sample_rate, core, margin, number: 0, waiting: Vec::new() }
     }
 
     pub fn push(&mut self, samples: &[f32]) {
@@ -49,7 +52,7 @@ impl Cutter {
     pub fn cut(&mut self) -> Option<Piece> {
         let (first, end) = (self.first_frame(self.number), (self.number + 1) * self.core);
         let offset = |frame: usize| self.sample(frame) - self.sample(first);
-        let stop = end + MARGIN + self.features.frame.div_ceil(self.features.hop);
+        let stop = end + self.margin + self.features.frame.div_ceil(self.features.hop);
         if self.waiting.len() < offset(stop + self.core / 2) {
             return None;
         }
@@ -59,13 +62,18 @@ impl Cutter {
         let mut samples = std::mem::replace(&mut self.waiting, rest);
         samples.truncate(length);
         self.number += 1;
-        Some(Piece { number: self.number - 1, samples, core: end - self.core - first..end - first })
+        Some(Piece { number: self.number - 1, first, samples, core: end - self.core - first..end - first })
     }
 
     /// The last piece. Call it once [`cut`](Self::cut) has no more.
     pub fn finish(&mut self) -> Piece {
-        let start = self.number * self.core - self.first_frame(self.number);
-        Piece { number: self.number, samples: std::mem::take(&mut self.waiting), core: start..usize::MAX }
+        let first = self.first_frame(self.number);
+        Piece {
+            number: self.number,
+            first,
+            samples: std::mem::take(&mut self.waiting),
+            core: self.number * self.core - first..usize::MAX,
+        }
     }
 
     /// Reads on to the next piece, and says whether it is the last.
@@ -82,7 +90,7 @@ impl Cutter {
     }
 
     fn first_frame(&self, number: usize) -> usize {
-        (number * self.core).saturating_sub(MARGIN)
+        (number * self.core).saturating_sub(self.margin)
     }
 
     fn sample(&self, frame: usize) -> usize {

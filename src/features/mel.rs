@@ -79,12 +79,18 @@ impl Extractor {
     }
 
     fn transform(&self, samples: &[f32]) -> Grid {
-        let frames = samples.windows(self.features.frame).step_by(self.features.hop);
-        let mut power = Grid::filled(frames.len(), self.features.bands, 0.0);
+        let frames = samples.windows(self.features.frame).step_by(self.features.hop).len();
+        let mut cells = Vec::with_capacity(frames * self.features.bands);
+        self.spectra(samples, |bins| cells.extend(self.bands.iter().map(|band| band.sum(bins))));
+        Grid::from_cells(self.features.bands, cells)
+    }
+
+    /// Visits the power spectrum of every whole frame. A few zeros follow its last bin.
+    pub(crate) fn spectra(&self, samples: &[f32], mut visit: impl FnMut(&[f32])) {
         let (mut input, mut scratch) = (self.fft.make_input_vec(), self.fft.make_scratch_vec());
         let mut spectrum: Vec<Complex32> = self.fft.make_output_vec();
         let mut bins = vec![0.0; spectrum.len() + LANES];
-        for (frame, row) in frames.zip(power.rows_mut()) {
+        for frame in samples.windows(self.features.frame).step_by(self.features.hop) {
             for ((input, sample), weight) in input.iter_mut().zip(frame).zip(&self.window) {
                 *input = sample * weight;
             }
@@ -92,18 +98,21 @@ impl Extractor {
                 .process_with_scratch(&mut input, &mut spectrum, &mut scratch)
                 .expect("the plan made these buffers");
             // A DC offset leaks into the first two bins of a Hann window, and into no others.
-            for (bin, value) in bins.iter_mut().zip(&spectrum).skip(2) {
+            for (bin, value) in bins[2..].iter_mut().zip(&spectrum[2..]) {
                 *bin = value.norm_sqr();
             }
-            for (out, band) in row.iter_mut().zip(&self.bands) {
-                let mut sums = [0.0; LANES];
-                for (weights, bins) in band.weights.iter().zip(bins[band.first_bin..].as_chunks::<LANES>().0) {
-                    sums = std::array::from_fn(|lane| sums[lane] + weights[lane] * bins[lane]);
-                }
-                *out = sums.iter().sum();
-            }
+            visit(&bins);
         }
-        power
+    }
+}
+
+impl Band {
+    fn sum(&self, bins: &[f32]) -> f32 {
+        let mut sums = [0.0; LANES];
+        for (weights, bins) in self.weights.iter().zip(bins[self.first_bin..].as_chunks::<LANES>().0) {
+            sums = std::array::from_fn(|lane| sums[lane] + weights[lane] * bins[lane]);
+        }
+        sums.iter().sum()
     }
 }
 

@@ -4,6 +4,7 @@ mod container;
 mod guide;
 mod mixture;
 mod settings;
+mod words;
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -13,6 +14,7 @@ pub use guide::{Activation, GUIDE_COUNTS, GUIDE_INPUTS, GuideSettings, Layer};
 pub use mixture::{Density, MAX_CLASSES, MAX_COMPONENTS, MAX_POWER, MAX_SPREAD, MIN_POWER, Mixture};
 use serde::{Deserialize, Serialize};
 pub use settings::{Confidence, Floor, Moves, Readout, Rule, Smoothing, sigmoid};
+pub use words::{MAX_STATES, Vocabulary, Word, WordModel};
 
 use crate::error::{Error, Result, same_size, within};
 use crate::features::Features;

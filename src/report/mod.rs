@@ -41,12 +41,14 @@ impl Report {
     }
 
     /// Writes the page, with sound read from the recordings. Where there is too much to embed, the page plays it from
-    /// the recordings themselves, by their paths from `folder`.
+    /// the recordings themselves, by their paths from `folder`. `marked` spectrograms have the marks of
+    /// fragments beside their levels.
     pub fn write(
         &self,
         out: &mut impl Write,
         features: &Features,
         classes: &[&str],
+        marked: bool,
         folder: Option<&Path>,
     ) -> io::Result<()> {
         let sounds = sound::embed(&self.entries, features.sample_rate);
@@ -75,6 +77,7 @@ impl Report {
         let data = json!({
             "classes": classes,
             "centres": (1..=features.bands).map(|band| features.frequency(band as f32).round()).collect::<Vec<_>>(),
+            "marked": marked,
             "stepDb": SPECTROGRAM_STEP_DB,
             "recordings": self.entries.iter().zip(sounds).map(recording).collect::<Vec<Value>>(),
         });

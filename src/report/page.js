@@ -188,6 +188,7 @@ part("zoom-in").onclick = () => view.zoom(0.5);
 part("zoom-out").onclick = () => view.zoom(2);
 part("zoom-all").onclick = () => view.show(0, Infinity);
 part("stop").onclick = () => player.pause();
+part("key").hidden = !data.marked;
 showTotals();
 showActivity();
 showTable();

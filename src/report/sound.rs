@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::Entry;
-use crate::audio::{self, Reader, Resampler};
+use crate::audio::{self, Reader};
 use crate::error::Result;
 use crate::events::Event;
 
@@ -100,9 +100,7 @@ fn read(entry: &Entry, spans: &[Range<f64>], sample_rate: u32) -> Result<Vec<Sou
     let (recorded, mut sounds) = (reader.sample_rate(), Vec::new());
     let slowed = if sample_rate > AUDIBLE_RATE { 10 } else { 1 };
     audio::excerpts(reader, spans, |index, samples| {
-        let (mut resampler, mut resampled) = (Resampler::new(recorded, sample_rate)?, Vec::new());
-        resampler.push(&samples, &mut resampled);
-        resampler.finish(&mut resampled);
+        let resampled = audio::resample(&samples, recorded, sample_rate)?;
         let wav = encode(&resampled, sample_rate / slowed).expect("writing to memory cannot fail");
         sounds.push(Sound {
             start: spans[index].start,

@@ -7,13 +7,15 @@
  * @typedef {{recording: Recording, onset: number, offset: number, kind: number, confidence: number, level: number}} Heard
  * @typedef {{name: string, link: ?string, duration: number, start: ?string, spectrogram: string, events: number[][],
  *            sounds: Sound[], heard: Heard[]}} Recording
- * @type {{classes: string[], centres: number[], stepDb: number, recordings: Recording[]}}
+ * @type {{classes: string[], centres: number[], marked: boolean, stepDb: number, recordings: Recording[]}}
  */
 const data = JSON.parse(document.getElementById("data")?.textContent ?? "");
 
 const PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#8c6d31", "#d1335b", "#5b6770"];
 const LAYOUT = { left: 110, count: 54, picture: 220, lane: 20, axis: 24, gap: 8 };
 const RANGE_DB = 65;
+/** Word models add a picture of the fragments under the spectrogram. */
+const PICTURES = data.marked ? 2 : 1;
 
 /** @param {number} kind */
 const colour = (kind) => PALETTE[kind % PALETTE.length];
@@ -37,6 +39,12 @@ const SHADES = Array.from({ length: 256 }, (_, level) => {
   const stops = [[8, 8, 28], [62, 22, 106], [160, 44, 104], [238, 112, 52], [252, 236, 164]];
   const at = (level / 256) * 4, low = stops[Math.floor(at)], high = stops[Math.floor(at) + 1];
   return [...low.map((part, i) => part + (high[i] - part) * (at % 1)), 255];
+});
+
+/** Masked cells are blank, and rejected fragments grey. Chosen ones are blue, or orange for a second source. */
+const MARKS = Array.from({ length: 256 }, (_, mark) => {
+  const base = [[165, 170, 178], [20, 110, 200], [225, 105, 20]][Math.min(2, mark >> 6)], tint = ((mark * 3) % 7) * 14 - 42;
+  return mark === 0 ? [246, 247, 250, 255] : [...base.map((part) => part + tint), 255];
 });
 
 class View {
@@ -76,7 +84,7 @@ class View {
   open(recording) {
     this.recording = recording;
     this.levels = decode(recording.spectrogram);
-    this.loudest = this.levels.reduce((most, level) => Math.max(most, level), RANGE_DB / data.stepDb);
+    this.loudest = this.levels.reduce((most, level, at) => (at % (PICTURES * data.centres.length) < data.centres.length ? Math.max(most, level) : most), RANGE_DB / data.stepDb);
     this.lanes = [...new Set(recording.heard.map((event) => event.kind))].sort((a, b) => a - b);
     this.show(0, recording.duration);
   }
@@ -103,7 +111,7 @@ class View {
   x(time) { return LAYOUT.left + Math.max(0, Math.min(1, (time - this.from) / (this.to - this.from))) * this.width; }
 
   /** @param {number} lane */
-  laneTop(lane) { return LAYOUT.count + LAYOUT.picture + 2 * LAYOUT.gap + lane * LAYOUT.lane; }
+  laneTop(lane) { return LAYOUT.count + PICTURES * (LAYOUT.picture + LAYOUT.gap) + LAYOUT.gap + lane * LAYOUT.lane; }
 
   /** @param {PointerEvent} pointer */
   eventAt({ offsetX, offsetY }) {
@@ -120,7 +128,8 @@ class View {
     [pen.font, pen.textBaseline] = ["12px system-ui, sans-serif", "middle"];
     const visible = this.recording.heard.filter((event) => event.offset > this.from && event.onset < this.to);
     this.drawCount(visible);
-    this.drawSpectrogram();
+    this.drawPicture(0, (level) => SHADES[Math.floor(Math.max(0, 1 - ((this.loudest - level) * data.stepDb) / RANGE_DB) * 255)]);
+    if (data.marked) this.drawPicture(1, (mark) => MARKS[mark]);
     this.drawLanes(visible);
     this.drawAxis(height - LAYOUT.axis);
   }
@@ -153,23 +162,27 @@ class View {
     pen.stroke();
   }
 
-  /** Each pixel shows the loudest of the columns under it, so that short calls survive zooming out. */
-  drawSpectrogram() {
-    const bands = data.centres.length, columns = this.levels.length / bands, top = LAYOUT.count + LAYOUT.gap;
-    const perSecond = columns / this.recording.duration, range = RANGE_DB / data.stepDb;
+  /**
+   * Each pixel shows the highest of the columns under it, so that short calls survive zooming out.
+   * @param {number} picture @param {(level: number) => number[]} shade
+   */
+  drawPicture(picture, shade) {
+    const bands = data.centres.length, columns = this.levels.length / bands / PICTURES;
+    const perSecond = columns / this.recording.duration, top = LAYOUT.count + LAYOUT.gap + picture * (LAYOUT.picture + LAYOUT.gap);
     const first = Math.floor(this.from * perSecond), count = Math.max(1, Math.ceil(this.to * perSecond) - first);
     const width = Math.min(count, this.width), image = new ImageData(width, bands);
     for (let x = 0; x < width; x++) {
       const [start, end] = [x, x + 1].map((edge) => Math.min(columns, first + Math.floor((edge * count) / width)));
       for (let band = 0; band < bands; band++) {
         let level = 0;
-        for (let column = start; column < end; column++) level = Math.max(level, this.levels[column * bands + band]);
-        image.data.set(SHADES[Math.floor(Math.max(0, 1 - (this.loudest - level) / range) * 255)], 4 * ((bands - 1 - band) * width + x));
+        for (let column = start; column < end; column++) level = Math.max(level, this.levels[(column * PICTURES + picture) * bands + band]);
+        image.data.set(shade(level), 4 * ((bands - 1 - band) * width + x));
       }
     }
     const sheet = Object.assign(document.createElement("canvas"), { width, height: bands }), scale = width / count;
     sheet.getContext("2d")?.putImageData(image, 0, 0);
     const [left, span] = [(this.from * perSecond - first) * scale, (this.to - this.from) * perSecond * scale];
+    this.pen.imageSmoothingEnabled = picture === 0;
     this.pen.drawImage(sheet, left, 0, span, bands, LAYOUT.left, top, this.width, LAYOUT.picture);
     for (const share of [0.1, 0.3, 0.5, 0.7, 0.9]) {
       const band = Math.floor(share * bands);

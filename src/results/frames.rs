@@ -11,7 +11,7 @@ pub const COUNTS_HEADER: [&str; 6] = ["filename", "onset", "offset", "count", "p
 
 /// Each frame's onset, offset and probabilities. The frames cover the recording without a gap.
 fn frames<'a>(legend: &'a Legend, detection: &'a Detection) -> impl Iterator<Item = (f64, f64, &'a [u8])> {
-    let rows = detection.detail.chunks_exact(legend.classes.len().max(1));
+    let rows = detection.detail.chunks_exact(legend.columns().len().max(1));
     let (count, features) = (rows.len(), legend.features);
     let edge = move |frame: usize| if frame == count { detection.duration } else { features.boundary(frame) };
     rows.enumerate().map(move |(frame, row)| (edge(frame), edge(frame + 1), row))
@@ -27,7 +27,7 @@ pub fn probabilities(out: &mut impl Write, legend: &Legend, record: &Record) -> 
     row(
         out,
         Format::Frames,
-        ["onset".into(), "offset".into()].into_iter().chain(legend.classes.iter().map(|(name, _)| defuse(name))),
+        ["onset".into(), "offset".into()].into_iter().chain(legend.columns().iter().map(|name| defuse(name))),
     )?;
     static CELLS: std::sync::LazyLock<[String; 256]> =
         std::sync::LazyLock::new(|| std::array::from_fn(|level| format!("\t{:.3}", level as f32 / 255.0)));

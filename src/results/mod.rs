@@ -83,6 +83,8 @@ pub struct Legend {
     pub features: Features,
     /// Each class's name, and the lowest and highest hertz of most of its power.
     pub classes: Vec<(String, [f32; 2])>,
+    /// Whether it is a word model, whose detail tells of each band's mask rather than of each class.
+    pub masks: bool,
 }
 
 impl Legend {
@@ -92,12 +94,32 @@ impl Legend {
         Self {
             features: model.settings.features,
             classes: model.settings.classes.iter().enumerate().map(class).collect(),
+            masks: false,
+        }
+    }
+
+    /// That of word models.
+    pub fn of_words(features: Features, labels: Vec<String>) -> Self {
+        Self {
+            features,
+            classes: labels.into_iter().map(|label| (label, [features.low_hz, features.high_hz])).collect(),
+            masks: true,
+        }
+    }
+
+    /// What each of a frame's probabilities is of.
+    fn columns(&self) -> Vec<String> {
+        let band = |position: usize| format!("{:.0} Hz", self.features.frequency(position as f32));
+        if self.masks {
+            (1..=self.features.bands).map(band).collect()
+        } else {
+            self.classes.iter().map(|(name, _)| name.clone()).collect()
         }
     }
 
     /// For events that come from no model. It serves the tsv, csv, jsonl and audacity formats.
     pub fn none() -> Self {
-        Self { features: Features::PAPER, classes: Vec::new() }
+        Self { features: Features::PAPER, classes: Vec::new(), masks: false }
     }
 }
 
@@ -154,7 +176,7 @@ impl<'a, W: Write> Writer<'a, W> {
     pub fn finish(mut self, folder: Option<&Path>) -> io::Result<W> {
         if self.format == Format::Html {
             let classes: Vec<&str> = self.legend.classes.iter().map(|(name, _)| name.as_str()).collect();
-            self.report.write(&mut self.out, &self.legend.features, &classes, folder)?;
+            self.report.write(&mut self.out, &self.legend.features, &classes, self.legend.masks, folder)?;
         }
         self.out.flush()?;
         Ok(self.out)

@@ -7,7 +7,7 @@ use rand::prelude::*;
 use super::listing::{Entry, Listing, Role};
 use crate::audio::Reader;
 use crate::error::{Error, Result};
-use crate::features::{CORE, Cutter, Extractor, level};
+use crate::features::{CORE, Cutter, Extractor, MARGIN, level};
 use crate::grid::Grid;
 use rayon::prelude::*;
 
@@ -72,7 +72,7 @@ pub fn load(listing: &Listing, extractor: &Extractor, done: impl Fn() + Sync) ->
 fn takes(entry: &Entry, extractor: &Extractor) -> Result<Vec<Take>> {
     let features = extractor.features();
     let mut reader = Reader::open(&entry.path, None)?;
-    let mut cutter = Cutter::new(*features, reader.sample_rate(), CORE);
+    let mut cutter = Cutter::new(*features, reader.sample_rate(), CORE, MARGIN);
     let (mut takes, mut empty, mut start, mut empty_seen) = (Vec::new(), Vec::new(), 0, 0usize);
     let mut rng = rand::rngs::Xoshiro256PlusPlus::seed_from_u64(0);
     loop {
@@ -116,14 +116,7 @@ fn takes(entry: &Entry, extractor: &Extractor) -> Result<Vec<Take>> {
             break;
         }
     }
-    if let Role::Recording(events) = &entry.role
-        && let Some((_, onset, _)) = events.iter().find(|event| event.1 > reader.position())
-    {
-        return Err(Error::content(
-            &entry.path,
-            format!("a label starts at {onset} s, but the recording lasts {:.3} s", reader.position()),
-        ));
-    }
+    entry.check_length(reader.position())?;
     takes.extend(empty);
     Ok(takes)
 }

@@ -38,8 +38,8 @@ pub struct Entry {
 /// The files to learn from.
 #[derive(Clone, Debug)]
 pub struct Listing {
-    pub(super) classes: Vec<String>,
-    pub(super) entries: Vec<Entry>,
+    pub(crate) classes: Vec<String>,
+    pub(crate) entries: Vec<Entry>,
     skipped: usize,
 }
 
@@ -123,6 +123,20 @@ impl Listing {
     /// The files that will be read.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.entries.iter().map(|entry| entry.path.as_path())
+    }
+}
+
+impl Entry {
+    /// Refuses labels that start after the recording's end, since they must be another's.
+    pub fn check_length(&self, seconds: f64) -> Result<()> {
+        let Role::Recording(events) = &self.role else { return Ok(()) };
+        let late = |(_, onset, _): &(usize, f64, f64)| {
+            format!("a label starts at {onset} s, but the recording lasts {seconds:.3} s")
+        };
+        events
+            .iter()
+            .find(|event| event.1 > seconds)
+            .map_or(Ok(()), |event| Err(Error::content(&self.path, late(event))))
     }
 }
 

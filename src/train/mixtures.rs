@@ -6,8 +6,8 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rayon::prelude::*;
 
 use super::corpus::Take;
-use super::em;
 use crate::features::level;
+use crate::gmm;
 use crate::grid::Grid;
 use crate::model::{Density, MAX_POWER, MAX_SPREAD, MIN_POWER, Mixture, Settings};
 
@@ -82,11 +82,11 @@ fn fit(runs: &[Grid], density: Density, veil: f32, rng: &mut impl Rng) -> Mixtur
     let mut rows: Vec<&[f32]> = runs.iter().flat_map(Grid::rows).collect();
     let (sample, _) = rows.partial_shuffle(rng, MAX_FRAMES);
     let frames = Grid::from_fn(sample.len(), runs[0].width(), |row, band| value(sample[row][band]));
-    let least_variance = |mean: f64| match density {
+    let least_variance = |_: usize, mean: f64| match density {
         Density::Linear => 0.01 * mean * mean + f64::from(MIN_POWER).powi(2),
         Density::Log => LEAST_LOG_VARIANCE,
     };
-    let fitted = em::fit(&frames, COMPONENTS, least_variance, rng);
+    let fitted = gmm::fit(&frames, COMPONENTS, least_variance, rng);
     let weights = fitted.weights.iter().map(|&weight| weight as f32).collect();
     let (means, variances) = (fitted.means.map(|mean| mean as f32), fitted.variances.map(|variance| variance as f32));
     if density == Density::Linear {

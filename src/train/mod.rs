@@ -6,8 +6,7 @@
 mod calibrate;
 mod confidence;
 mod corpus;
-mod em;
-mod listing;
+pub(crate) mod listing;
 mod mixtures;
 mod pace;
 mod placement;
@@ -15,7 +14,7 @@ mod presets;
 mod report;
 mod scenes;
 mod strangers;
-mod survey;
+pub(crate) mod survey;
 mod trial;
 
 use std::ops::Range;

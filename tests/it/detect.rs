@@ -1,5 +1,5 @@
 use overhear::audio::{self, Resampler};
-use overhear::detect::{Detection, Options, Update};
+use overhear::detect::{Detection, Options, Recogniser, Update};
 use overhear::engine::Backend;
 use overhear::synth::{self, Animal, SAMPLE_RATE};
 use overhear::{Detector, Event};

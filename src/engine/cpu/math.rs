@@ -38,7 +38,7 @@ pub fn exp<S: Simd>(x: S::f32s) -> S::f32s {
 
 /// `factor` times a polynomial by Horner's rule, with the highest power's coefficient first.
 #[inline(always)]
-fn polynomial<S: Simd, const N: usize>(x: S::f32s, coefficients: [f32; N], factor: f32) -> S::f32s {
+pub fn polynomial<S: Simd, const N: usize>(x: S::f32s, coefficients: [f32; N], factor: f32) -> S::f32s {
     let mut sum = x.mul_add(factor * coefficients[0], factor * coefficients[1]);
     for &coefficient in &coefficients[2..] {
         sum = sum.mul_add(x, factor * coefficient);

@@ -10,5 +10,7 @@ mod shader;
 mod twins;
 
 pub use adapter::{Adapter, adapters};
+pub(super) use device::Device;
 pub(crate) use resident::Resident;
 pub(super) use scorer::{Gpu, GpuScorer};
+pub(super) use shader::constants;

@@ -81,7 +81,8 @@ fn with_likelihood(likelihood: &Likelihood, rest: &str) -> String {
     format!("{sizes}const LOG_DOMAIN = {log};\nconst MIN_SPREAD = {MIN_SPREAD}f;\n{shared}{rest}")
 }
 
-fn constants(values: &[(&str, usize)]) -> String {
+/// WGSL declarations of whole numbers.
+pub fn constants(values: &[(&str, usize)]) -> String {
     values.iter().map(|(name, value)| format!("const {name} = {value}u;\n")).collect()
 }
 

@@ -25,14 +25,40 @@ pub struct Gaussians {
 }
 
 /// The share of each frame that each component explains, summed with the frames and their squares.
-struct Moments {
+pub struct Moments {
     frames: Vec<f64>,
     sums: Grid<f64>,
     squares: Grid<f64>,
 }
 
-/// Fits up to `components` Gaussians to at least one frame. No variance falls below `least_variance` of its mean.
-pub fn fit(frames: &Grid, components: usize, least_variance: impl Fn(f64) -> f64, rng: &mut impl Rng) -> Gaussians {
+/// Fits up to `components` Gaussians to at least one frame. No variance falls below `least_variance` of its
+/// dimension and mean.
+pub fn fit(
+    frames: &Grid,
+    components: usize,
+    least_variance: impl Fn(usize, f64) -> f64,
+    rng: &mut impl Rng,
+) -> Gaussians {
+    let (mut model, mut before) = (start(frames, components, &least_variance, rng), f64::MIN);
+    for _ in 0..MAX_EM_ROUNDS {
+        let (mut moments, (scores, shares)) = (Moments::new(&model), model.shares(frames));
+        frames.rows().zip(shares.rows()).for_each(|(frame, shares)| moments.add_shares(frame, shares, 1.0));
+        model = moments.gaussians(&least_variance);
+        let mean = scores.iter().sum::<f64>() / frames.len() as f64;
+        if (mean - std::mem::replace(&mut before, mean)).abs() < TOLERANCE {
+            break;
+        }
+    }
+    model
+}
+
+/// The k-means that EM starts from.
+pub fn start(
+    frames: &Grid,
+    components: usize,
+    least_variance: impl Fn(usize, f64) -> f64,
+    rng: &mut impl Rng,
+) -> Gaussians {
     let components = components.min(frames.len() / FRAMES_PER_COMPONENT).max(1);
     let picks = rand::seq::index::sample(rng, frames.len(), components);
     let mut model = Gaussians {
@@ -49,38 +75,33 @@ pub fn fit(frames: &Grid, components: usize, least_variance: impl Fn(f64) -> f64
         }
         model = moments.gaussians(&least_variance);
     }
-    let mut before = f64::MIN;
-    for _ in 0..MAX_EM_ROUNDS {
-        let mut moments = Moments::new(&model);
-        let mut total = 0.0;
-        model.score(frames, |frame, scores| {
-            let top = scores[best(scores.iter().copied())];
-            scores.iter_mut().for_each(|score| *score = if *score > top - 12.0 { (*score - top).exp() } else { 0.0 });
-            let sum: f64 = scores.iter().sum();
-            total += (top + sum.ln()) / frames.len() as f64;
-            for (component, score) in scores.iter().enumerate().filter(|&(_, &score)| score > 0.0) {
-                moments.add(component, frame, score / sum);
-            }
-        });
-        model = moments.gaussians(&least_variance);
-        if (total - before).abs() < TOLERANCE {
-            break;
-        }
-        before = total;
-    }
     model
 }
 
 impl Gaussians {
+    /// Each frame's log-density, less a constant, and each component's share of it.
+    pub fn shares(&self, frames: &Grid) -> (Vec<f64>, Grid<f64>) {
+        let (mut totals, mut shares) = (Vec::with_capacity(frames.len()), Grid::empty(self.weights.len()));
+        self.score(frames, |scores| {
+            let top = scores[best(scores.iter().copied())];
+            scores.iter_mut().for_each(|score| *score = if *score > top - 12.0 { (*score - top).exp() } else { 0.0 });
+            let sum: f64 = scores.iter().sum();
+            scores.iter_mut().for_each(|score| *score /= sum);
+            totals.push(top + sum.ln());
+            shares.extend(scores);
+        });
+        (totals, shares)
+    }
+
     /// The likeliest component of each frame.
     pub fn assign(&self, frames: &Grid) -> Vec<usize> {
         let mut components = Vec::with_capacity(frames.len());
-        self.score(frames, |_, scores| components.push(best(scores.iter().copied())));
+        self.score(frames, |scores| components.push(best(scores.iter().copied())));
         components
     }
 
     /// Visits each frame with the log of every component's weighted density.
-    fn score(&self, frames: &Grid, mut visit: impl FnMut(&[f32], &mut [f64])) {
+    fn score(&self, frames: &Grid, mut visit: impl FnMut(&mut [f64])) {
         let (components, bands) = (self.weights.len(), frames.width());
         let constant =
             |(weight, variances): (&f64, &[f64])| weight.ln() - 0.5 * variances.iter().map(|v| v.ln()).sum::<f64>();
@@ -96,13 +117,13 @@ impl Gaussians {
                     *score -= (f64::from(x) - mean).powi(2) * scale;
                 }
             }
-            visit(frame, &mut scores);
+            visit(&mut scores);
         }
     }
 }
 
 impl Moments {
-    fn new(model: &Gaussians) -> Self {
+    pub fn new(model: &Gaussians) -> Self {
         let zeros = model.means.map(|_| 0.0);
         Self { frames: vec![0.0; zeros.len()], sums: zeros.clone(), squares: zeros }
     }
@@ -115,15 +136,27 @@ impl Moments {
         }
     }
 
+    /// Adds a frame that counts for `weight`, divided among the components.
+    pub fn add_shares(&mut self, frame: &[f32], shares: &[f64], weight: f64) {
+        for (component, share) in shares.iter().enumerate().filter(|(_, share)| **share > 0.0) {
+            self.add(component, frame, weight * share);
+        }
+    }
+
+    /// How many frames have been added.
+    pub fn frames(&self) -> f64 {
+        self.frames.iter().sum()
+    }
+
     /// Collapsed components are dropped, but never the largest.
-    fn gaussians(&self, least_variance: impl Fn(f64) -> f64) -> Gaussians {
+    pub fn gaussians(&self, least_variance: impl Fn(usize, f64) -> f64) -> Gaussians {
         let least = LEAST_FRAMES.min(self.frames[best(self.frames.iter().copied())]);
         let kept: Vec<usize> = (0..self.frames.len()).filter(|&component| self.frames[component] >= least).collect();
         let total: f64 = kept.iter().map(|&component| self.frames[component]).sum();
         let average = |sums: &Grid<f64>, row: usize, band: usize| sums[kept[row]][band] / self.frames[kept[row]];
         let means = Grid::from_fn(kept.len(), self.sums.width(), |row, band| average(&self.sums, row, band));
         let variances = Grid::from_fn(kept.len(), self.sums.width(), |row, band| {
-            (average(&self.squares, row, band) - means[row][band].powi(2)).max(least_variance(means[row][band]))
+            (average(&self.squares, row, band) - means[row][band].powi(2)).max(least_variance(band, means[row][band]))
         });
         Gaussians { weights: kept.iter().map(|&component| self.frames[component] / total).collect(), means, variances }
     }
@@ -147,7 +180,7 @@ mod tests {
             let noise: f32 = rng.sample(StandardNormal);
             if row % 4 == 0 { 6.0 + 2.0 * noise } else { 0.5 * noise }
         });
-        let model = fit(&frames, 2, |_| 1e-3, &mut rng);
+        let model = fit(&frames, 2, |_, _| 1e-3, &mut rng);
         let wide = best(model.means.column(0));
         assert!((model.weights[wide] - 0.25).abs() < 0.01);
         assert!((model.means[wide][1] - 6.0).abs() < 0.2 && model.means[1 - wide][1].abs() < 0.05);
@@ -157,7 +190,7 @@ mod tests {
     #[test]
     fn identical_or_single_frames_give_one_floored_component() {
         for frames in [1, 3, 500] {
-            let model = fit(&Grid::filled(frames, 3, 2.0), 16, |_| 0.1, &mut Xoshiro256PlusPlus::seed_from_u64(1));
+            let model = fit(&Grid::filled(frames, 3, 2.0), 16, |_, _| 0.1, &mut Xoshiro256PlusPlus::seed_from_u64(1));
             assert_eq!(
                 (model.weights, model.means.cells(), model.variances.cells()),
                 (vec![1.0], &[2.0; 3][..], &[0.1; 3][..])

@@ -1,0 +1,127 @@
+//! The `words` commands.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use overhear::hmm::Pruning;
+use overhear::model::WordModel;
+use overhear::results::{Format, Legend};
+use overhear::words::{self, Decoder, Method, read_mask};
+use overhear::{AtomicFile, audio};
+
+use super::backend::{Choice, Device};
+use super::job::Job;
+use super::show::{count, note};
+use super::train::Material;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Learn words from labelled recordings or class folders
+    #[command(after_help = "Example:\n  overhear words train recordings --labels words.tsv -o digits.model")]
+    Train(Train),
+    /// Find the words in recordings
+    #[command(
+        after_help = "Examples:\n  overhear words decode noisy -m digits.model -o found.tsv\n  overhear words decode both.wav -m first.model -m second.model -o report.html"
+    )]
+    Decode(Decode),
+}
+
+#[derive(clap::Args)]
+pub struct Train {
+    /// Also learn the words mixed with these recordings of noise, for decoding with --method plain
+    #[arg(long, value_name = "DIR")]
+    noise: Option<PathBuf>,
+    #[command(flatten)]
+    material: Material,
+}
+
+#[derive(clap::Args)]
+pub struct Decode {
+    /// A model from `overhear words train`; give two for two sources that sound at once
+    #[arg(short, long, required = true)]
+    model: Vec<PathBuf>,
+    #[command(flatten)]
+    job: Job,
+    /// How noise is dealt with
+    #[arg(long, value_enum, default_value_t)]
+    method: Method,
+    /// Mask each cell wholly or not at all
+    #[arg(long)]
+    hard_mask: bool,
+    /// Let a masked cell say nothing, rather than that the word is below it
+    #[arg(long)]
+    full_marginalisation: bool,
+    /// A mask of your own for one recording, laid out as --format frames writes it; needs --method missing-data
+    #[arg(long, value_name = "TSV")]
+    mask: Option<PathBuf>,
+    /// Take all labellings of the fragments as equally likely
+    #[arg(long)]
+    uniform_prior: bool,
+    /// Keep this many hypotheses in each frame, however far behind they are [default: a beam that suits the method]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    tokens: Option<u32>,
+    /// Where cells are scored; auto is the CPU, where the search runs
+    #[arg(long, value_enum, default_value = "auto")]
+    backend: Choice,
+    #[command(flatten)]
+    device: Device,
+}
+
+pub fn run(command: &Command) -> Result<()> {
+    match command {
+        Command::Train(arguments) => train(arguments),
+        Command::Decode(arguments) => decode(arguments),
+    }
+}
+
+fn train(Train { noise, material }: &Train) -> Result<()> {
+    let listing = material.listing()?;
+    let noise: Vec<PathBuf> = audio::find(noise.as_slice())?.into_iter().map(|recording| recording.path).collect();
+    let inputs = listing.paths().chain(material.labels.as_deref()).chain(noise.iter().map(PathBuf::as_path));
+    let file = AtomicFile::create_apart_from(&material.output, inputs)?;
+    let model = words::train::train(
+        &listing,
+        &words::train::Options { noise, overrides: material.overrides(), seed: material.seed },
+    )?;
+    model.save(file)?;
+    let vocabulary = &model.vocabulary;
+    note(format_args!(
+        "wrote {} to {}: {}",
+        count(vocabulary.words.len(), "word"),
+        material.output.display(),
+        vocabulary.features
+    ));
+    Ok(())
+}
+
+fn decode(arguments: &Decode) -> Result<()> {
+    let &Decode { ref job, method, hard_mask, full_marginalisation, uniform_prior, backend, .. } = arguments;
+    let named = |path: &PathBuf| {
+        Ok((path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), WordModel::load(path)?))
+    };
+    let models = arguments.model.iter().map(named).collect::<Result<Vec<_>>>()?;
+    let features = models[0].1.vocabulary.features;
+    ensure!(job.format() != Some(Format::Counts), "the counts format is for `detect`");
+    let protected: Vec<&Path> = arguments.model.iter().chain(&arguments.mask).map(PathBuf::as_path).collect();
+    job.run(features, &protected, backend, |detail, (recordings, _)| {
+        ensure!(
+            arguments.mask.is_none() || recordings == 1,
+            "a mask belongs to one recording, and there are {recordings}"
+        );
+        let options = words::Options {
+            backend: arguments.device.all(if backend == Choice::Auto { Choice::Cpu } else { backend })?.remove(0),
+            mask: arguments.mask.as_deref().map(|path| read_mask(path, features.bands)).transpose()?,
+            pruning: arguments.tokens.map(|tokens| Pruning { tokens: tokens as usize, ..Pruning::OFF }),
+            channel: job.channel(),
+            min_confidence: job.min_confidence,
+            method,
+            hard_mask,
+            full_marginalisation,
+            uniform_prior,
+            detail,
+        };
+        let decoder = Decoder::new(models, &options)?;
+        let legend = Legend::of_words(features, decoder.labels());
+        Ok((decoder, legend))
+    })
+}

@@ -1,0 +1,37 @@
+//! The values that word models see.
+
+use crate::features::level;
+use crate::fragments::{noise_floor, prominence};
+use crate::grid::Grid;
+use crate::knob;
+
+/// A change is measured between this many frames before and after.
+pub const SPAN: usize = 2;
+
+/// A stretch of sound, brought to the models' level.
+#[derive(Clone, Debug)]
+pub struct Picture {
+    /// Each band's compressed power, and then each one's change. They stay spectral, so that a cell can be masked.
+    pub values: Grid,
+    /// Each cell's decibels over the noise floor.
+    pub prominence: Grid,
+}
+
+impl Picture {
+    /// `gain` scales the power after it has been levelled.
+    pub fn new(power: &Grid, gain: f32) -> Self {
+        let (floor, bands) = (noise_floor(power), power.width());
+        // The level is that of what rises above the floor, so noise does not make the words seem quieter.
+        let excess = |row: &[f32]| {
+            row.iter().zip(&floor).map(|(power, floor)| (power - knob("EX", 1.5) * floor).max(0.0)).sum::<f32>()
+        };
+        let reference = level::reference(&power.rows().map(excess).collect::<Vec<_>>());
+        let (veil, compression) = (knob("VEIL", 1e-4), knob("COMP", 0.15));
+        let levels = power.map(|power| (gain * bands as f32 * power / reference + veil).min(1e6).powf(compression));
+        let value = |frame: usize, column: usize| match column.checked_sub(bands) {
+            None => levels[frame][column],
+            Some(band) => levels[(frame + SPAN).min(levels.len() - 1)][band] - levels[frame.saturating_sub(SPAN)][band],
+        };
+        Self { values: Grid::from_fn(power.len(), 2 * bands, value), prominence: prominence(power, &floor) }
+    }
+}
