@@ -8,7 +8,7 @@ use crate::features::level;
 use crate::filter::{Design, Posterior, Stream};
 use crate::grid::Grid;
 use crate::guide::Network;
-use crate::model::{Mixture, Model, Readout, Settings, Smoothing, sigmoid};
+use crate::model::{GUIDE_COUNTS, Mixture, Model, Readout, Settings, Smoothing, sigmoid};
 
 /// The guide is surer of new recordings than it should be. Its log-odds are scaled by this to give a probability.
 const GUIDE_SLOPE: f32 = 0.6;
@@ -50,8 +50,9 @@ pub struct Heard {
     /// In the mixtures' bands, and relative to the reference level.
     power: Grid,
     floor: Vec<f32>,
-    /// The guide's, for each source and then for the counts.
+    /// The guide's, for each source, then for the counts, and last for hiss.
     log_odds: Option<Grid>,
+    steadiness: f32,
     /// A picture of its core, where one is wanted.
     pub spectrogram: Option<Grid<u8>>,
 }
@@ -65,8 +66,7 @@ impl Heard {
         let (power, present) = (segment.power.map(|power| power / reference), segment.past..segment.power.len());
         let log_odds = settings.guide.as_ref().map(|guide| {
             let layers = guide.layers(settings.features.bands, settings.sources());
-            Network { layers: &layers, weights: &model.guide }
-                .log_odds(&power.slice(present.clone()), level::steadiness(&totals))
+            Network { layers: &layers, weights: &model.guide }.log_odds(&power.slice(present.clone()))
         });
         let (power, mut floor) = (settings.mixture_power(&power), Vec::new());
         if let Some(rule) = settings.floor {
@@ -75,9 +75,18 @@ impl Heard {
             let scale = (rule.ceiling / background.iter().sum::<f32>()).min(2.0);
             floor = background.iter().map(|power| power * scale + settings.veil()).collect();
         }
-        let veil = settings.veil();
+        let (veil, steadiness) = (settings.veil(), level::steadiness(&totals));
         let (totals, power) = (totals[present.clone()].to_vec(), power.slice(present).map(|power| power + veil));
-        Self { number: segment.number, core: segment.core.clone(), totals, power, floor, log_odds, spectrogram: None }
+        Self {
+            number: segment.number,
+            core: segment.core.clone(),
+            totals,
+            power,
+            floor,
+            log_odds,
+            steadiness,
+            spectrogram: None,
+        }
     }
 
     /// The filter's input.
@@ -108,7 +117,7 @@ impl Heard {
                 let presence = known(&self.blended(settings, &smoothing, posterior));
                 let counted = |row: usize| {
                     Some(
-                        self.log_odds.as_ref()?[core.start + row][settings.sources()..]
+                        self.log_odds.as_ref()?[core.start + row][settings.sources()..][..GUIDE_COUNTS]
                             .iter()
                             .map(|&odds| sigmoid(odds))
                             .sum(),
@@ -118,11 +127,17 @@ impl Heard {
             }
         };
         let totals = self.totals[core].to_vec();
-        for row in (0..totals.len()).filter(|&row| totals[row] <= level::SILENCE) {
-            presence[row].fill(0.0);
-            support[row].fill(0.0);
+        for (row, &total) in totals.iter().enumerate() {
+            let kept = if total > level::SILENCE { 1.0 - self.emptiness(self.core.start + row) } else { 0.0 };
+            presence[row].iter_mut().chain(&mut support[row]).for_each(|value| *value *= kept);
         }
         Frames { presence, support, totals }
+    }
+
+    /// The chance that a frame is only the hiss of a recording in which nothing happens. Where a recording has
+    /// quieter moments, what sounds like hiss is a source.
+    fn emptiness(&self, frame: usize) -> f32 {
+        self.log_odds.as_ref().map_or(0.0, |log_odds| self.steadiness * sigmoid(log_odds[frame][log_odds.width() - 1]))
     }
 
     fn blended(&self, settings: &Settings, smoothing: &Smoothing, posterior: &Posterior) -> Grid {

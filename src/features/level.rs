@@ -61,11 +61,11 @@ pub fn reference(totals: &[f32]) -> f32 {
     if loud.is_empty() { QUIETEST } else { (loud.iter().sum::<f32>() / loud.len() as f32).exp().max(QUIETEST) }
 }
 
-/// How near a recording's quietest moments come to its reference level: 1 for a sound that never lets up, and 0 from
-/// 12 dB below.
+/// How near a recording's quietest moments come to its reference level: 1 within 4 dB, for a sound that never lets
+/// up, and 0 from 12 dB below.
 pub fn steadiness(totals: &[f32]) -> f32 {
     let quiet = quantile(totals.iter().copied().filter(|&total| total > 0.0), 0.05);
-    (1.0 + 10.0 * (quiet / reference(totals)).log10() / 12.0).clamp(0.0, 1.0)
+    (1.5 + 10.0 * (quiet / reference(totals)).log10() / 8.0).clamp(0.0, 1.0)
 }
 
 /// The steady background in each band: the power that it stays above for all but `share` of the time. Stretches of

@@ -22,8 +22,9 @@ const MOMENTUM: f32 = 0.9;
 pub struct Example {
     pub power: Grid,
     pub sounding: Grid<bool>,
-    /// That of the recording which this is supposed to be part of.
-    pub steadiness: f32,
+    /// Whether it is nothing but hiss, as loud as a source. That can be the very sound of a class, such as heavy
+    /// rain, so it teaches the last output alone.
+    pub hiss: bool,
 }
 
 /// One thread's share of a batch.
@@ -157,7 +158,7 @@ impl Shard {
             index + 1 < layers.len() && layers[index + 1].bands == 1 && layers[index].activation.rectifies()
         };
         let (threshold, boost) = ((dropout * u32::MAX as f32) as u32, 1.0 / (1.0 - dropout));
-        self.values[0] = network.input(&example.power, example.steadiness);
+        self.values[0] = network.input(&example.power);
         for (index, layer) in layers.iter().enumerate() {
             let [input, output] =
                 self.values.get_disjoint_mut([index, index + 1]).expect("there is one more than layers");
@@ -181,8 +182,9 @@ impl Shard {
         self.above.resize(log_odds.len(), 0.0);
         for (frame, sounding) in example.sounding.rows().enumerate() {
             let count = sounding[..sounding.len() - 1].iter().filter(|&&on| on).count();
-            let targets = sounding.iter().copied().chain((0..GUIDE_COUNTS).map(|fewer| count > fewer));
-            for (at, on) in (frame / stride * sources..).zip(targets) {
+            let targets =
+                sounding.iter().copied().chain((0..GUIDE_COUNTS).map(|fewer| count > fewer)).chain([example.hiss]);
+            for (at, on) in (frame / stride * sources..).zip(targets).skip(if example.hiss { sources - 1 } else { 0 }) {
                 // Bounding the log-odds keeps gradients clear of subnormal numbers, which are slow.
                 self.above[at] += sigmoid(log_odds[at].max(-20.0)) - f32::from(on);
             }
@@ -223,7 +225,7 @@ mod tests {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(3);
         let power = Grid::from_fn(31, 17, |_, _| rng.random_range(-6f32..1.0).exp());
         let sounding = Grid::from_fn(31, 2, |_, _| rng.random());
-        (Learner::new(settings.layers(19, 2), 10, rng), Example { power, sounding, steadiness: 0.3 })
+        (Learner::new(settings.layers(19, 2), 10, rng), Example { power, sounding, hiss: false })
     }
 
     /// The network as its definition reads, in f64.
@@ -275,11 +277,11 @@ mod tests {
             weights.cells_mut().iter_mut().for_each(|weight| *weight += learner.rng.random_range(-0.05..0.05));
         }
         let network = Network { layers: &learner.layers, weights: &learner.weights };
-        let input = network.input(&example.power, example.steadiness);
+        let input = network.input(&example.power);
         let exact: Vec<Grid<f64>> = network.weights.iter().map(|grid| grid.map(f64::from)).collect();
-        let frames = |values: Vec<f64>| (0..31 * 6).map(move |cell| values[cell / 12 * 6 + cell % 6]);
+        let frames = |values: Vec<f64>| (0..31 * 7).map(move |cell| values[cell / 14 * 7 + cell % 7]);
         for (found, expected) in
-            network.log_odds(&example.power, 0.3).cells().iter().zip(frames(plain(network.layers, &exact, &input)))
+            network.log_odds(&example.power).cells().iter().zip(frames(plain(network.layers, &exact, &input)))
         {
             assert!((f64::from(*found) - expected).abs() < 1e-4);
         }
@@ -290,7 +292,7 @@ mod tests {
             let mut weights = exact.clone();
             weights[layer].cells_mut()[cell] += nudge;
             let terms = frames(plain(network.layers, &weights, &input))
-                .zip(example.sounding.rows().flat_map(|row| [row[0], row[1], row[0], false, false, false]));
+                .zip(example.sounding.rows().flat_map(|row| [row[0], row[1], row[0], false, false, false, false]));
             terms.map(|(log_odds, on)| log_odds.exp().ln_1p() - f64::from(on) * log_odds).sum()
         };
         for (layer, gradient) in shard.gradients.iter().enumerate() {

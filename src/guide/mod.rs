@@ -32,10 +32,9 @@ pub struct Network<'a> {
 
 impl Network<'_> {
     /// Each source's log-odds in each frame. `power` is relative to the recording's reference level, and may lack
-    /// the top bands. The recording's [`steadiness`](crate::features::level::steadiness) tells a source that sounds
-    /// like noise, such as rain that starts, from the hiss of a recording in which nothing happens.
-    pub fn log_odds(&self, power: &Grid, steadiness: f32) -> Grid {
-        let (mut values, mut next, mut scratch) = (self.input(power, steadiness), Vec::new(), Scratch::default());
+    /// the top bands.
+    pub fn log_odds(&self, power: &Grid) -> Grid {
+        let (mut values, mut next, mut scratch) = (self.input(power), Vec::new(), Scratch::default());
         for (layer, weights) in self.layers.iter().zip(self.weights) {
             layer::forward(layer, weights, &values, &mut next, None, &mut scratch);
             if layer.activation == Activation::Memory {
@@ -57,16 +56,16 @@ impl Network<'_> {
         self.layers.iter().map(|layer| layer.pool[0]).product()
     }
 
-    fn input(&self, power: &Grid, steadiness: f32) -> Vec<f32> {
+    fn input(&self, power: &Grid) -> Vec<f32> {
         let bands = self.layers[0].bands * self.layers[0].inputs / GUIDE_INPUTS;
         let levels = power.map(|power| ((power * bands as f32 + VEIL).ln() + 2.0) / 3.0);
         let means = levels.blurred(CONTEXT);
-        let mut input = [MISSING, 0.0, steadiness].repeat(power.len() * bands);
+        let mut input = [MISSING, 0.0].repeat(power.len() * bands);
         for ((frame, levels), means) in
             input.chunks_exact_mut(bands * GUIDE_INPUTS).zip(levels.rows()).zip(means.rows())
         {
             for ((cell, level), mean) in frame.as_chunks_mut().0.iter_mut().zip(levels).zip(means) {
-                *cell = [*level, 2.0 * (level - mean), steadiness];
+                *cell = [*level, 2.0 * (level - mean)];
             }
         }
         input

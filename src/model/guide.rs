@@ -6,9 +6,10 @@ use crate::error::{Result, same_size, within};
 use crate::grid::Grid;
 
 /// The values that the network sees for each frame and band.
-pub const GUIDE_INPUTS: usize = 3;
+pub const GUIDE_INPUTS: usize = 2;
 
 /// After each source's log-odds, it gives those of at least 1, 2 and so on up to this many classes sounding.
+/// Its last output is the log-odds that there is nothing but hiss.
 pub const GUIDE_COUNTS: usize = 4;
 
 /// The network's sizes.
@@ -102,7 +103,7 @@ impl GuideSettings {
             0 => dense(self.width, 2 * self.width, Activation::Memory),
             _ => Layer { taps: [3, 1], dilation, ..residual },
         }));
-        layers.push(dense(self.width, sources + GUIDE_COUNTS, Activation::Linear));
+        layers.push(dense(self.width, sources + GUIDE_COUNTS + 1, Activation::Linear));
         layers
     }
 

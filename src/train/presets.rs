@@ -37,7 +37,7 @@ pub fn settings(options: &Options, features: Features, names: &[String], continu
     // Memories let a call in a recording draw on the song around it. Clips are too short to teach them.
     let dilations = if continuous { vec![1, 2, 0, 4, 8, 0, 1] } else { vec![1, 2, 4, 8, 1] };
     let guide = GuideSettings { convolutions: vec![[16, 2, 2], [32, 2, 2], [64, 1, 4]], width: 96, dilations };
-    let (temper, guide_weight, guide_share) = if options.no_guide { (0.17, 0.0, 0.0) } else { (0.13, 0.14, 0.6) };
+    let (temper, guide_weight, guide_share) = if options.no_guide { (0.17, 0.0, 0.0) } else { (0.1, 0.14, 0.6) };
     Settings {
         features,
         band_group: features.bands.div_ceil(32),

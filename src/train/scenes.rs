@@ -4,7 +4,6 @@ use rand::prelude::*;
 
 use super::corpus::Take;
 use super::placement::{Placement, add, colour, decibels};
-use crate::features::level;
 use crate::grid::Grid;
 use crate::guide::learn::Example;
 use crate::model::Settings;
@@ -47,12 +46,10 @@ impl<'a> Pool<'a> {
     /// A mixture in which every source is altered, as another individual or microphone might sound.
     fn example(&self, frames: usize, rng: &mut impl Rng) -> Example {
         // A recording of nothing is turned up until its hiss is as loud as a source.
-        if rng.random_bool(0.03) {
-            let mut example = self.background(frames, rng.random_range(-3.0..2.0), rng);
-            example.sounding.rows_mut().for_each(|row| row[self.by_class.len()] = true);
-            return Example { steadiness: level::steadiness(&level::totals(&example.power)), ..example };
+        if rng.random_bool(0.02) {
+            return Example { hiss: true, ..self.background(frames, rng.random_range(-3.0..2.0), rng) };
         }
-        let hiss = if rng.random_bool(0.1) { -80.0 } else { rng.random_range(-45.0..-15.0) };
+        let hiss = if rng.random_bool(0.1) { -80.0 } else { rng.random_range(-45.0..-18.0) };
         let mut example = self.background(frames, hiss, rng);
         let mut sources = rng.random_range(1..=4);
         if let Some(take) = self.recordings.choose(rng) {
@@ -71,9 +68,6 @@ impl<'a> Pool<'a> {
         for takes in self.by_class.sample(rng, sources) {
             takes.choose(rng).inspect(|take| add(&mut example, take, &Placement::altered(take, frames, rng)));
         }
-        // The rest of its recording goes on alike, or has quieter moments.
-        example.steadiness =
-            level::steadiness(&level::totals(&example.power)) * rng.random_range(-1f32..3.0).clamp(0.0, 1.0);
         // Some lack their top bands, as recordings at a lower sample rate do.
         let all = example.power.width();
         let bands = if rng.random_bool(0.08) { rng.random_range(all.div_ceil(3)..=all) } else { all };
@@ -112,6 +106,6 @@ impl<'a> Pool<'a> {
         let power = Grid::from_fn(frames, bands, |frame, band| {
             scale * gains[band] * self.hiss[(start + frame) % self.hiss.len()][band]
         });
-        Example { power, sounding: Grid::filled(frames, self.by_class.len() + 1, false), steadiness: 0.0 }
+        Example { power, sounding: Grid::filled(frames, self.by_class.len() + 1, false), hiss: false }
     }
 }
