@@ -60,13 +60,6 @@ pub use grid::Grid;
 pub use model::Model;
 pub use output::AtomicFile;
 
-pub(crate) fn knob(name: &str, default: f32) -> f32 {
-    static K: std::sync::LazyLock<Vec<(String, f32)>> = std::sync::LazyLock::new(|| {
-        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().unwrap()))).collect()
-    });
-    K.iter().find(|k| k.0 == name).map_or(default, |k| k.1)
-}
-
 #[cfg(test)]
 extern crate self as overhear;
 #[cfg(test)]

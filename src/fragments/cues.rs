@@ -8,7 +8,6 @@ use rustfft::num_complex::Complex32;
 use crate::error::Result;
 use crate::features::{Extractor, Features};
 use crate::grid::Grid;
-use crate::knob;
 
 /// The strongest pitch in each frame, and each cell's agreement with it.
 #[derive(Clone, Debug)]
@@ -27,7 +26,7 @@ pub fn periodicity(features: &Features, samples: &[f32], frames: usize) -> Resul
     let inverse = RealFftPlanner::<f32>::new().plan_fft_inverse(size);
     let (mut spectrum, mut correlation) = (inverse.make_input_vec(), inverse.make_output_vec());
     // At 8 kHz, these are pitches from 400 Hz down to 80 Hz, and 200 Hz to each side of a bin.
-    let (periods, reach) = (size / 26..size / 5, (size as f32 / knob("REACH", 40.0)) as usize);
+    let (periods, reach) = (size / 26..size / 5, size / 40);
     let mut cues = Cues { period: Vec::new(), periodicity: Grid::empty(features.bands) };
     let centres: Vec<usize> =
         (1..=features.bands).map(|band| (features.frequency(band as f32) / long.bin_hz()) as usize).collect();

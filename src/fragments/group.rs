@@ -7,7 +7,26 @@
 use super::Cues;
 use crate::grid::Grid;
 use crate::hmm::Fragment;
-use crate::knob;
+
+/// The ranges of bands. Their sum is the most fragments that are ever alive together.
+const VOICED_RANGES: usize = 2;
+const OTHER_RANGES: usize = 4;
+
+/// Cells that are less far above the noise floor are in no fragment.
+const PROMINENT_DB: f32 = 2.5;
+
+/// The periodicity from which a cell follows the pitch.
+const PERIODIC: f32 = 0.45;
+
+/// The rise in power from one frame to the next that is an onset, and the change of log-pitch that is a jump.
+const ONSET: f32 = 4.0;
+const PITCH_JUMP: f32 = 0.12;
+
+/// The most frames in a fragment. Short ones are purer, and the search joins them up.
+const LONGEST: usize = 12;
+
+/// The weight of each cell's periodicity in its fragment's prior.
+const PRIOR: f32 = 0.7;
 
 /// The fragments of a stretch of sound.
 #[derive(Clone, Debug)]
@@ -29,19 +48,15 @@ struct Piece {
 /// `prominence` is in decibels over the noise floor. With `typical`, the periodicity of the wanted sound, fragments
 /// get a prior from how near they come to it; without, all labellings are equally likely.
 pub fn group(power: &Grid, prominence: &Grid, cues: &Cues, typical: Option<f32>) -> Grouping {
-    let (voiced_ranges, other_ranges) = (knob("VR", 2.0) as usize, knob("OR", 4.0) as usize);
-    let (bands, periodicity) = (power.width(), cues.periodicity.blurred(knob("PB", 1.0) as usize));
+    let (bands, periodicity) = (power.width(), cues.periodicity.blurred(1));
     let mut grouping = Grouping { fragments: Vec::new(), labels: Grid::filled(power.len(), bands, None) };
-    let mut before = vec![Piece::default(); voiced_ranges + other_ranges];
-    let (prominent, periodic, onset, longest) =
-        (knob("PROM", 4.0), knob("PER", 0.45), knob("ONSET", 4.0), knob("LONG", 30.0) as usize);
-    let (weight, share, bias) = (knob("PW", 0.3), knob("PS", 0.5), knob("PBIAS", 0.0));
+    let mut before = vec![Piece::default(); VOICED_RANGES + OTHER_RANGES];
     for frame in 0..power.len() {
         let mut pieces = vec![Piece::default(); before.len()];
-        for band in (0..bands).filter(|&band| prominence[frame][band] > prominent) {
-            let voiced = periodicity[frame][band] > periodic;
+        for band in (0..bands).filter(|&band| prominence[frame][band] > PROMINENT_DB) {
+            let voiced = periodicity[frame][band] > PERIODIC;
             let piece = &mut pieces
-                [if voiced { band * voiced_ranges / bands } else { voiced_ranges + band * other_ranges / bands }];
+                [if voiced { band * VOICED_RANGES / bands } else { VOICED_RANGES + band * OTHER_RANGES / bands }];
             piece.bands.push(band);
             piece.power += power[frame][band];
         }
@@ -49,11 +64,11 @@ pub fn group(power: &Grid, prominence: &Grid, cues: &Cues, typical: Option<f32>)
             pieces.iter_mut().zip(&before).enumerate().filter(|(_, (piece, _))| !piece.bands.is_empty())
         {
             let touches = piece.bands.iter().any(|band| before.bands.contains(band));
-            let continues = touches && grouping.fragments[before.fragment].frames.len() < longest && {
+            let continues = touches && grouping.fragments[before.fragment].frames.len() < LONGEST && {
                 let jump = (cues.period[frame] / cues.period[frame - 1]).ln().abs();
                 let was: f32 = piece.bands.iter().map(|&band| power[frame - 1][band]).sum();
-                let rising = piece.power > onset * was && grouping.fragments[before.fragment].frames.len() > 2;
-                !rising && (slot >= voiced_ranges || jump < 0.12)
+                let rising = piece.power > ONSET * was && grouping.fragments[before.fragment].frames.len() > 2;
+                !rising && (slot >= VOICED_RANGES || jump < PITCH_JUMP)
             };
             if !continues {
                 grouping.fragments.push(Fragment { frames: frame..frame, slot, prior: 0.0 });
@@ -63,9 +78,8 @@ pub fn group(power: &Grid, prominence: &Grid, cues: &Cues, typical: Option<f32>)
             fragment.frames.end = frame + 1;
             for &band in &piece.bands {
                 grouping.labels[frame][band] = Some(piece.fragment as u32);
-                fragment.prior += typical.map_or(0.0, |typical| {
-                    bias + weight * typical.max(0.0) * (periodicity[frame][band] - share * typical)
-                });
+                fragment.prior += typical
+                    .map_or(0.0, |typical| PRIOR * typical.max(0.0) * (periodicity[frame][band] - typical / 2.0));
             }
         }
         before = pieces;

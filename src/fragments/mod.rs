@@ -8,15 +8,18 @@ pub use group::{Grouping, group};
 
 use crate::features::level;
 use crate::grid::Grid;
-use crate::knob;
+
+/// For steady noise, the mean is about this many times the power that it stays above for all but this share of the time.
+const QUIET_TO_MEAN: f32 = 1.3;
+const QUIET: f32 = 0.2;
 
 /// The mean power of the steady noise in each band. It comes from the quietest moments of each band, wherever they
 /// are, so a recording need not start with silence.
 pub fn noise_floor(power: &Grid) -> Vec<f32> {
-    let smooth = power.blurred(knob("NB", 3.0) as usize);
-    level::background(&smooth, &level::totals(power), knob("NQ", 0.2))
+    let smooth = power.blurred(3);
+    level::background(&smooth, &level::totals(power), QUIET)
         .into_iter()
-        .map(|power| power * knob("NF", 1.3) + 1e-15)
+        .map(|power| power * QUIET_TO_MEAN + 1e-15)
         .collect()
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::{ControlFlow, Range};
 
-use super::evidence::{Evidence, Listener, Scorer};
+use super::evidence::{Evidence, Scorer, Voice};
 use super::picture::Picture;
 use super::{Method, Options};
 use crate::audio::{self, Recording};
@@ -18,8 +18,13 @@ use crate::features::{CORE, Extractor, MARGIN, Piece, level};
 use crate::fragments::{group, periodicity};
 use crate::grid::Grid;
 use crate::hmm::{Found, Graph, Pruning, search};
-use crate::knob;
 use crate::model::{WordModel, sigmoid};
+
+/// The hypotheses that are kept in each frame, with one model and with two.
+const TOKENS: [usize; 2] = [400, 2500];
+
+/// However loud a cell is, it could be noise.
+const SUREST: f32 = 0.95;
 
 /// What was made of a stretch of sound.
 #[derive(Clone, Debug)]
@@ -40,7 +45,7 @@ pub struct Decoder {
     /// The label of each word of each model.
     labels: Vec<Vec<String>>,
     graphs: Vec<Graph>,
-    listeners: Vec<Listener>,
+    voices: Vec<Voice>,
     extractor: Extractor,
     options: Options,
 }
@@ -71,16 +76,16 @@ impl Decoder {
         if let Some((_, problem)) = refusals.into_iter().find(|refusal| refusal.0) {
             return Err(Error::Invalid(problem));
         }
-        let penalty = if options.method == Method::Plain { knob("PPEN", -100.0) } else { knob("PEN", -30.0) };
+        let penalty = options.method.tuning().entry;
         let graph = |model: &WordModel| {
             Graph::new(
                 model.vocabulary.words.iter().map(|word| (word.states, penalty)).chain([(1, 0.0)]),
                 model.stay.cells(),
             )
         };
-        let listener = |model: &WordModel| {
+        let voice = |model: &WordModel| {
             let engine = CellEngine::new(&options.backend, model.means.clone(), model.variances.clone())?;
-            Ok(Listener { engine, log_weights: model.weights.map(f32::ln) })
+            Ok(Voice { engine, log_weights: model.weights.map(f32::ln) })
         };
         let labels = |(name, model): &(String, WordModel)| {
             model
@@ -92,9 +97,8 @@ impl Decoder {
         };
         let (labels, models): (_, Vec<WordModel>) =
             (named.iter().map(labels).collect(), named.into_iter().map(|(_, model)| model).collect());
-        let (graphs, listeners) =
-            (models.iter().map(graph).collect(), models.iter().map(listener).collect::<Result<_>>()?);
-        Ok(Self { models, labels, graphs, listeners, extractor: Extractor::new(features)?, options: options.clone() })
+        let (graphs, voices) = (models.iter().map(graph).collect(), models.iter().map(voice).collect::<Result<_>>()?);
+        Ok(Self { models, labels, graphs, voices, extractor: Extractor::new(features)?, options: options.clone() })
     }
 
     /// Every label that it can give.
@@ -114,6 +118,7 @@ impl Decoder {
             (audio::resample(samples, sample_rate, features.sample_rate)?, features.bands_within(sample_rate));
         let power = self.extractor.power(&samples, features.sample_rate)?;
         let (picture, frames) = (Picture::new(&power, 1.0), power.len());
+        let tuning = options.method.tuning();
         let mut mask = match (&options.mask, options.method) {
             (Some(mask), _) if mask.len() < first + frames => {
                 return Err(Error::Invalid(format!(
@@ -124,9 +129,9 @@ impl Decoder {
             }
             (Some(mask), _) => mask.slice(first..first + frames),
             (None, Method::Plain) => power.map(|_| 1.0),
-            (None, _) => picture
-                .prominence
-                .map(|decibels| knob("TOP", 0.95) * sigmoid(knob("SLOPE", 0.7) * (decibels - knob("MID", 5.0)))),
+            (None, _) => {
+                picture.prominence.map(|decibels| SUREST * sigmoid(tuning.slope * (decibels - tuning.middle_db)))
+            }
         };
         if options.hard_mask {
             mask = mask.map(f32::round);
@@ -146,21 +151,19 @@ impl Decoder {
             picture: &picture,
             bands,
             mask: (options.method != Method::Plain).then_some(&mask),
+            alpha: tuning.alpha,
             bounded: !options.full_marginalisation,
             fragments: grouping
                 .as_ref()
                 .map(|grouping| (&grouping.labels, grouping.fragments.iter().map(|fragment| fragment.slot).collect())),
         };
         let fragments = grouping.as_ref().map_or(&[][..], |grouping| &grouping.fragments);
-        let beam = if options.method == Method::Plain { knob("PBEAM", 1000.0) } else { knob("BEAM", 150.0) };
-        let pruning = options
-            .pruning
-            .unwrap_or(Pruning { beam, tokens: (knob("TOK", 800.0) as usize) << (2 * (self.models.len() - 1)) });
+        let pruning = options.pruning.unwrap_or(Pruning { beam: tuning.beam, tokens: TOKENS[self.models.len() - 1] });
         let mut path = search(
             &self.graphs.iter().collect::<Vec<_>>(),
             fragments,
             frames,
-            &mut Scorer::new(&evidence, &self.listeners),
+            &mut Scorer::new(&evidence, &self.voices),
             pruning,
         )?;
 
@@ -192,7 +195,7 @@ impl Analysis for Decoder {
     type Keeper<'a> = (Vec<(usize, Event)>, Details);
 
     fn plan(&self) -> Plan {
-        // A word that starts in a core must end within the margin. A state lasts about three and a half frames.
+        // A word that starts in a core must end within the margin. A state lasts about three frames.
         let longest =
             self.models.iter().flat_map(|model| &model.vocabulary.words).map(|word| word.states).max().unwrap_or(0);
         let (features, channel) = (*self.extractor.features(), self.options.channel);
@@ -288,6 +291,6 @@ impl Recogniser for Decoder {
     }
 
     fn backend(&self) -> &Backend {
-        self.listeners[0].engine.backend()
+        self.voices[0].engine.backend()
     }
 }

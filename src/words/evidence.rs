@@ -5,10 +5,16 @@ use crate::engine::cells::{Cell, CellEngine, Cells};
 use crate::error::Result;
 use crate::grid::Grid;
 use crate::hmm::{MAX_ALIVE, Scores};
-use crate::knob;
 
 /// Frames that the engine scores at a time.
 const BATCH: usize = 64;
+
+/// The chance that a change between two of the source's cells is the source's own, and the mean size of any change.
+const CHANGE_TRUST: f32 = 0.8;
+const USUAL_CHANGE: f32 = 0.08;
+
+/// Fragments are not pure: a cell of a rejected one keeps this share of its chance of being the source's.
+const LEAK: f32 = 0.05;
 
 /// What is known of the cells before the search.
 pub struct Evidence<'a> {
@@ -19,6 +25,8 @@ pub struct Evidence<'a> {
     pub mask: Option<&'a Grid>,
     /// Whether a masked cell bounds the source's value, or says nothing of it.
     pub bounded: bool,
+    /// The weight of a masked cell against one of the source's.
+    pub alpha: f32,
     /// Each cell's fragment, and each fragment's slot.
     pub fragments: Option<(&'a Grid<Option<u32>>, Vec<usize>)>,
 }
@@ -39,7 +47,7 @@ impl Evidence<'_> {
     fn level(&self, frame: usize, band: usize, present: f32) -> Cell {
         // Dividing by the value makes the integral a mean density, which can be compared with a density.
         let value = self.picture.values[frame][band];
-        let masked = (1.0 - present) * knob("ALPHA", 1.0) / value;
+        let masked = (1.0 - present) * self.alpha / value;
         let (bounded, open) = if self.bounded { (masked, 0.0) } else { (0.0, masked) };
         Cell { dimension: band as u32, value, present, bounded, open }
     }
@@ -56,9 +64,8 @@ impl Evidence<'_> {
         };
         let Some(mask) = self.mask else { return Some(cell) };
         let ends = [frame.saturating_sub(SPAN), (frame + SPAN).min(mask.len() - 1)];
-        let present = knob("DW", 0.8) * mask[ends[0]][band].min(mask[ends[1]][band]);
-        let spread = knob("DS", 0.08);
-        let usual = (-cell.value.abs() / spread).max(-10.0).exp() / (2.0 * spread);
+        let present = CHANGE_TRUST * mask[ends[0]][band].min(mask[ends[1]][band]);
+        let usual = (-cell.value.abs() / USUAL_CHANGE).max(-10.0).exp() / (2.0 * USUAL_CHANGE);
         (present > 0.1).then_some(Cell { present: present / usual, open: 1.0 - present, ..cell })
     }
 
@@ -76,8 +83,7 @@ impl Evidence<'_> {
             alive.sort_unstable();
             alive.dedup();
             for fragment in alive {
-                let background =
-                    bands(Some(fragment)).map(|band| self.level(frame, band, knob("LEAK", 0.05) * chance(band)));
+                let background = bands(Some(fragment)).map(|band| self.level(frame, band, LEAK * chance(band)));
                 groups.slots.push((
                     slots[fragment as usize],
                     [cells.add_group(background), cells.add_group(own(Some(fragment)))],
@@ -90,7 +96,7 @@ impl Evidence<'_> {
 
 /// One model's Gaussians on the engine.
 #[derive(Debug)]
-pub struct Listener {
+pub struct Voice {
     pub engine: CellEngine,
     /// For each state, the logarithms of its components' weights.
     pub log_weights: Grid,
@@ -99,7 +105,7 @@ pub struct Listener {
 /// Scores states as the search asks for them. A labelling's score is a sum of groups that were each scored once.
 pub struct Scorer<'a> {
     evidence: &'a Evidence<'a>,
-    listeners: &'a [Listener],
+    voices: &'a [Voice],
     /// The groups of the present batch of frames, and their sums under each source's Gaussians.
     groups: Vec<Groups>,
     sums: Vec<Grid>,
@@ -110,7 +116,7 @@ pub struct Scorer<'a> {
 }
 
 impl<'a> Scorer<'a> {
-    pub fn new(evidence: &'a Evidence<'a>, listeners: &'a [Listener]) -> Self {
+    pub fn new(evidence: &'a Evidence<'a>, voices: &'a [Voice]) -> Self {
         let slots = evidence
             .fragments
             .iter()
@@ -119,13 +125,13 @@ impl<'a> Scorer<'a> {
             .max()
             .unwrap_or(0)
             .min(MAX_ALIVE);
-        let known = listeners.iter().map(|listener| vec![(0, 0.0); listener.log_weights.len() << slots]).collect();
-        Self { evidence, listeners, groups: Vec::new(), sums: Vec::new(), frame: 0, known, slots }
+        let known = voices.iter().map(|voice| vec![(0, 0.0); voice.log_weights.len() << slots]).collect();
+        Self { evidence, voices, groups: Vec::new(), sums: Vec::new(), frame: 0, known, slots }
     }
 
     /// The best component stands for the mixture, as the best path does for the word.
     fn compute(&self, source: usize, state: usize, owned: u16) -> f32 {
-        let (groups, weights) = (&self.groups[self.frame % BATCH], &self.listeners[source].log_weights[state]);
+        let (groups, weights) = (&self.groups[self.frame % BATCH], &self.voices[source].log_weights[state]);
         let mut best = f32::MIN;
         for (first, weights) in (state * weights.len()..).step_by(8).zip(weights.chunks(8)) {
             let mut sums = [f32::MIN; 8];
@@ -150,7 +156,7 @@ impl Scores for Scorer<'_> {
             let mut cells = Cells::default();
             let frames = frame..self.evidence.picture.values.len().min(frame + BATCH);
             self.groups = frames.map(|frame| self.evidence.add_frame(frame, &mut cells)).collect();
-            self.sums = self.listeners.iter().map(|listener| listener.engine.score(&cells)).collect::<Result<_>>()?;
+            self.sums = self.voices.iter().map(|voice| voice.engine.score(&cells)).collect::<Result<_>>()?;
         }
         Ok(())
     }

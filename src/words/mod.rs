@@ -27,6 +27,29 @@ pub enum Method {
     Fragments,
 }
 
+/// A method's constants, chosen on training words mixed with training noise.
+struct Tuning {
+    /// The log-chance of entering a word.
+    entry: f32,
+    beam: f32,
+    /// A cell this far above the noise floor is as likely the source's as not, and the log-odds rise by the slope for
+    /// each decibel more. Fragments can be rejected later, so that method masks less.
+    middle_db: f32,
+    slope: f32,
+    /// The weight of a masked cell against one of the source's.
+    alpha: f32,
+}
+
+impl Method {
+    fn tuning(self) -> Tuning {
+        match self {
+            Self::Plain => Tuning { entry: -150.0, beam: 1000.0, middle_db: 0.0, slope: 0.0, alpha: 1.0 },
+            Self::MissingData => Tuning { entry: -120.0, beam: 300.0, middle_db: 8.0, slope: 0.4, alpha: 2.0 },
+            Self::Fragments => Tuning { entry: -35.0, beam: 150.0, middle_db: 3.0, slope: 0.7, alpha: 1.0 },
+        }
+    }
+}
+
 /// How to decode.
 #[derive(Clone, Debug)]
 pub struct Options {

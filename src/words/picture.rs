@@ -3,10 +3,13 @@
 use crate::features::level;
 use crate::fragments::{noise_floor, prominence};
 use crate::grid::Grid;
-use crate::knob;
 
 /// A change is measured between this many frames before and after.
 pub const SPAN: usize = 2;
+
+/// Levelled power gains this much, -40 dB, and is then raised to this power.
+const VEIL: f32 = 1e-4;
+const COMPRESSION: f32 = 0.15;
 
 /// A stretch of sound, brought to the models' level.
 #[derive(Clone, Debug)]
@@ -22,12 +25,10 @@ impl Picture {
     pub fn new(power: &Grid, gain: f32) -> Self {
         let (floor, bands) = (noise_floor(power), power.width());
         // The level is that of what rises above the floor, so noise does not make the words seem quieter.
-        let excess = |row: &[f32]| {
-            row.iter().zip(&floor).map(|(power, floor)| (power - knob("EX", 1.5) * floor).max(0.0)).sum::<f32>()
-        };
+        let excess =
+            |row: &[f32]| row.iter().zip(&floor).map(|(power, floor)| (power - 1.5 * floor).max(0.0)).sum::<f32>();
         let reference = level::reference(&power.rows().map(excess).collect::<Vec<_>>());
-        let (veil, compression) = (knob("VEIL", 1e-4), knob("COMP", 0.15));
-        let levels = power.map(|power| (gain * bands as f32 * power / reference + veil).min(1e6).powf(compression));
+        let levels = power.map(|power| (gain * bands as f32 * power / reference + VEIL).min(1e6).powf(COMPRESSION));
         let value = |frame: usize, column: usize| match column.checked_sub(bands) {
             None => levels[frame][column],
             Some(band) => levels[(frame + SPAN).min(levels.len() - 1)][band] - levels[frame.saturating_sub(SPAN)][band],

@@ -10,14 +10,16 @@ use rayon::prelude::*;
 use super::picture::Picture;
 use crate::audio;
 use crate::error::{Error, Result, within};
-use crate::features::{CORE, Extractor, Features, level};
+use crate::features::{CORE, Extractor, Features, USABLE, level};
 use crate::fragments::periodicity;
 use crate::grid::Grid;
 use crate::hmm::baum_welch::{self, State};
-use crate::knob;
 use crate::model::{MAX_STATES, Vocabulary, Word, WordModel};
 use crate::train::listing::{Entry, Role};
 use crate::train::{Listing, Overrides, survey};
+
+const COMPONENTS: usize = 8;
+const FRAMES_PER_STATE: f32 = 3.0;
 
 /// Decibels of signal over noise, of which each copy that is trained in noise gets one.
 const NOISE_LEVELS: [f32; 4] = [20.0, 10.0, 5.0, 0.0];
@@ -63,7 +65,7 @@ pub fn train(listing: &Listing, options: &Options) -> Result<WordModel> {
     let mut words = Vec::new();
     for (name, examples) in listing.classes.iter().zip(&mut by_word) {
         let length = |share: f32| level::quantile(examples.iter().map(|example| example.len() as f32), share) as usize;
-        let states = (length(0.5) as f32 / knob("FPS", 3.5)).clamp(2.0, 24.0).min(length(0.03) as f32) as usize;
+        let states = (length(0.5) as f32 / FRAMES_PER_STATE).clamp(2.0, 24.0).min(length(0.03) as f32) as usize;
         if states == 0 {
             return Err(Error::Invalid(format!(
                 "the examples of the word {name:?} are all silent or shorter than a frame"
@@ -73,33 +75,28 @@ pub fn train(listing: &Listing, options: &Options) -> Result<WordModel> {
         words.push(Word { name: name.clone(), states });
     }
     within("the states of all words", words.iter().map(|word| word.states).sum::<usize>() + 1, 2, MAX_STATES)?;
-    let (least, components) = (least_variances(&by_word[..words.len()].concat()), knob("K", 8.0) as usize);
+    let least = least_variances(&by_word[..words.len()].concat());
     let learn = |(number, mut examples): (usize, Vec<Grid>)| {
         let rng = &mut rng(!number);
         let (sample, _) = examples.partial_shuffle(rng, MAX_EXAMPLES);
-        baum_welch::train(sample, words.get(number).map_or(1, |word| word.states), components, &least, rng)
+        baum_welch::train(sample, words.get(number).map_or(1, |word| word.states), COMPONENTS, &least, rng)
     };
     let states: Vec<Vec<State>> = by_word.into_par_iter().enumerate().with_max_len(1).map(learn).collect();
     let periodicity = periodicities.iter().sum::<f32>() / periodicities.len().max(1) as f32;
-    Ok(assemble(
-        Vocabulary { features, words, periodicity: periodicity.clamp(-1.0, 1.0) },
-        &states.concat(),
-        components,
-    ))
+    Ok(assemble(Vocabulary { features, words, periodicity: periodicity.clamp(-1.0, 1.0) }, &states.concat()))
 }
 
-/// The band range that the words use, in frames of 32 ms at most, with a hop of 10 ms for those.
+/// The sample rate that the words need, and frames of 32 ms every 10 ms, or shorter above 32 kHz. All else follows from
+/// the rate, so that models trained apart can be decoded together.
 fn features(listing: &Listing, overrides: &Overrides) -> Result<Features> {
-    let found = survey::choose(
-        listing,
-        &Overrides { bands: overrides.bands.or(Some(knob("B", 32.0) as usize)), ..*overrides },
-    )?;
+    let found = survey::choose(listing, &Overrides { bands: overrides.bands.or(Some(32)), ..*overrides })?;
     let frame = if overrides.frame_ms.is_some() {
         found.frame
     } else {
         (found.sample_rate as usize * 32 / 1000).clamp(64, 1024)
     };
-    Ok(Features { frame, hop: frame * 5 / 16, ..found })
+    let high_hz = overrides.high_hz.unwrap_or((USABLE * found.sample_rate as f32 / 2.0).floor());
+    Ok(Features { frame, hop: frame * 5 / 16, low_hz: overrides.low_hz.unwrap_or(40.0), high_hz, ..found })
 }
 
 /// A file's examples, and the periodicity of the loud cells of each word in it.
@@ -138,8 +135,7 @@ fn examples(
     let stretches: Vec<_> = labelled.chain(level::runs(between, 0).into_iter().map(|run| (None, run))).collect();
 
     // A recording's level is never judged exactly, so the words are also learned a little louder and softer.
-    let jitter = knob("JIT", 2.0);
-    let mut copies: Vec<(Grid, f32)> = [1.0, jitter, 1.0 / jitter].map(|gain| (clean.clone(), gain)).into();
+    let mut copies: Vec<(Grid, f32)> = [1.0, 2.0, 0.5].map(|gain| (clean.clone(), gain)).into();
     for level in NOISE_LEVELS.into_iter().filter(|_| !noise.is_empty()) {
         let added: Vec<f32> =
             noise.iter().cycle().skip(rng.random_range(..noise.len())).take(samples.len()).copied().collect();
@@ -174,22 +170,22 @@ fn least_variances(examples: &[Grid]) -> Vec<f64> {
         let count = values().count() as f64;
         let variance =
             values().map(|value| value * value).sum::<f64>() / count - (values().sum::<f64>() / count).powi(2);
-        (f64::from(knob("VF", 0.03)) * variance).max(1e-5)
+        (0.04 * variance).max(1e-5)
     };
     (0..examples[0].width()).map(least).collect()
 }
 
 /// A state with fewer components than the others repeats its last, at next to no weight.
-fn assemble(vocabulary: Vocabulary, states: &[State], components: usize) -> WordModel {
+fn assemble(vocabulary: Vocabulary, states: &[State]) -> WordModel {
     let table = |pick: fn(&State) -> &Grid<f64>| {
-        Grid::from_fn(states.len() * components, 2 * vocabulary.features.bands, |row, dimension| {
-            let grid = pick(&states[row / components]);
-            grid[(row % components).min(grid.len() - 1)][dimension] as f32
+        Grid::from_fn(states.len() * COMPONENTS, 2 * vocabulary.features.bands, |row, dimension| {
+            let grid = pick(&states[row / COMPONENTS]);
+            grid[(row % COMPONENTS).min(grid.len() - 1)][dimension] as f32
         })
     };
     WordModel {
         stay: Grid::from_fn(states.len(), 1, |state, _| states[state].stay as f32),
-        weights: Grid::from_fn(states.len(), components, |state, component| {
+        weights: Grid::from_fn(states.len(), COMPONENTS, |state, component| {
             states[state].gaussians.weights.get(component).map_or(1e-20, |&weight| weight as f32)
         }),
         means: table(|state| &state.gaussians.means),

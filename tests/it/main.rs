@@ -1,6 +1,7 @@
 //! Tests through the public library and the command line. They share one binary, which links once.
 
 mod audio;
+mod cells;
 mod cli;
 mod common;
 mod detect;
@@ -10,6 +11,8 @@ mod filter;
 mod model;
 mod report;
 mod results;
+mod search;
 mod support;
 mod tables;
 mod train;
+mod words;

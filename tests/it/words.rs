@@ -1,0 +1,219 @@
+use std::f32::consts::{PI, TAU};
+use std::fs;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use overhear::engine::Backend;
+use overhear::eval::word_error_rate;
+use overhear::events::{Table, read_table};
+use overhear::model::WordModel;
+use overhear::results::Format;
+use overhear::train::Listing;
+use overhear::words::{self, Decoder, Method, Options};
+use overhear::{AtomicFile, Event, audio};
+use rand::prelude::*;
+
+use crate::cli::{assert_refused, json, overhear, succeed};
+use crate::common::{adapter, on_threads, rng, table};
+
+const RATE: u32 = 8000;
+
+/// Each word's two formants, at its start and at its end.
+const WORDS: [(&str, [[f32; 2]; 2]); 3] = [
+    ("ai", [[800.0, 1200.0], [300.0, 2400.0]]),
+    ("oo", [[550.0, 900.0], [320.0, 700.0]]),
+    ("ya", [[300.0, 2400.0], [800.0, 1300.0]]),
+];
+
+fn word(number: usize, pitch: f32, rng: &mut impl Rng) -> Vec<f32> {
+    let ([from, to], length, pitch) =
+        (WORDS[number].1, rng.random_range(2400..3200), pitch * rng.random_range(0.95..1.05));
+    let sample = |index: usize| {
+        let progress = index as f32 / length as f32;
+        let gain = |hz: f32| {
+            (0..2).map(|k| 1.0 / (1.0 + ((hz - from[k] - (to[k] - from[k]) * progress) / 120.0).powi(2))).sum::<f32>()
+        };
+        let harmonics = (1..(3600.0 / pitch) as usize).map(|k| k as f32 * pitch);
+        0.08 * (PI * progress).sin().sqrt()
+            * harmonics.map(|hz| gain(hz) * (TAU * hz * index as f32 / RATE as f32).sin()).sum::<f32>()
+    };
+    (0..length).map(sample).collect()
+}
+
+/// Words with pauses, over faint hiss.
+fn string(count: usize, pitch: f32, seed: u64) -> (Vec<f32>, Vec<Event>) {
+    let (rng, mut samples, mut truth) = (&mut rng(seed), vec![0.0; 1600], Vec::new());
+    for _ in 0..count {
+        let (number, onset) = (rng.random_range(..WORDS.len()), samples.len() as f64 / 8000.0);
+        samples.extend(word(number, pitch, rng));
+        truth.push(Event::new(onset, samples.len() as f64 / 8000.0, WORDS[number].0));
+        samples.extend(vec![0.0; rng.random_range(800..2000)]);
+    }
+    (samples.iter().map(|sample| sample + rng.random_range(-5e-4..5e-4)).collect(), truth)
+}
+
+/// Hiss, with a loud knock twice a second.
+fn noise(length: usize, seed: u64) -> Vec<f32> {
+    let rng = &mut rng(seed);
+    (0..length)
+        .map(|index| rng.random_range(-1.0..1.0) * (0.04 + 0.4 * (-((index % 3700) as f32) / 250.0).exp()))
+        .collect()
+}
+
+fn sum(a: &[f32], b: &[f32]) -> Vec<f32> {
+    (0..a.len().max(b.len())).map(|index| a.get(index).unwrap_or(&0.0) + b.get(index).unwrap_or(&0.0)).collect()
+}
+
+/// Writes recordings and `labels.tsv`.
+fn corpus(folder: &Path, pitch: f32) {
+    let file = |seed: u64| {
+        let (samples, truth) = string(6, pitch, seed);
+        audio::save(&folder.join(format!("{seed}.wav")), &samples, RATE).unwrap();
+        table(&format!("{seed}.wav"), &truth, Format::Tsv)
+    };
+    fs::write(folder.join("labels.tsv"), (0..10).map(file).collect::<String>()).unwrap();
+}
+
+fn learn(pitch: f32) -> WordModel {
+    let folder = tempfile::tempdir().unwrap();
+    corpus(folder.path(), pitch);
+    let listing = Listing::from_labels(folder.path(), &folder.path().join("labels.tsv"), Default::default()).unwrap();
+    on_threads(2, || words::train::train(&listing, &Default::default())).unwrap()
+}
+
+static LOW: LazyLock<WordModel> = LazyLock::new(|| learn(130.0));
+
+fn decode(options: &Options, samples: &[f32]) -> Vec<&'static str> {
+    let decoding = Decoder::new(vec![("low".into(), LOW.clone())], options).unwrap().decode(samples, RATE).unwrap();
+    decoding.words.iter().map(|found| WORDS[found.word].0).collect()
+}
+
+fn labels(events: &[Event]) -> Vec<&str> {
+    events.iter().map(|event| event.label.as_str()).collect()
+}
+
+#[test]
+fn every_method_and_kind_of_mask_reads_clean_words_at_any_level() {
+    let (samples, truth) = string(6, 130.0, 50);
+    for method in [Method::Plain, Method::MissingData, Method::Fragments] {
+        for (hard_mask, full_marginalisation, gain) in
+            [(false, false, 1.0), (false, false, 0.05), (true, false, 1.0), (false, true, 1.0)]
+        {
+            let options =
+                Options { method, hard_mask, full_marginalisation, uniform_prior: hard_mask, ..Options::default() };
+            assert_eq!(
+                decode(&options, &samples.iter().map(|sample| gain * sample).collect::<Vec<_>>()),
+                labels(&truth),
+                "{options:?}"
+            );
+        }
+        for nothing in [&[][..], &[0.1; 100], &[0.0; 16_000]] {
+            assert_eq!(decode(&Options { method, ..Options::default() }, nothing), [""; 0], "{method:?}");
+        }
+    }
+}
+
+#[test]
+fn fragments_read_through_noise_that_defeats_plain_decoding() {
+    let (samples, truth) = string(8, 130.0, 51);
+    let noisy = sum(&samples, &noise(samples.len(), 1));
+    assert_eq!(decode(&Options::default(), &noisy), labels(&truth));
+    assert_ne!(decode(&Options { method: Method::Plain, ..Options::default() }, &noisy), labels(&truth));
+    assert_eq!(decode(&Options::default(), &noise(40_000, 2)), [""; 0]);
+}
+
+#[test]
+fn fragments_read_through_noise_on_the_gpu() {
+    let Some(adapter) = adapter() else { return };
+    let (samples, truth) = string(3, 130.0, 51);
+    assert_eq!(
+        decode(
+            &Options { backend: Backend::Gpu(adapter), ..Options::default() },
+            &sum(&samples, &noise(samples.len(), 1))
+        ),
+        labels(&truth)
+    );
+}
+
+#[test]
+fn two_models_share_out_two_talkers() {
+    let ((low, low_truth), (high, high_truth)) = (string(5, 130.0, 52), string(5, 240.0, 53));
+    let decoder =
+        Decoder::new(vec![("low".into(), LOW.clone()), ("high".into(), learn(240.0))], &Options::default()).unwrap();
+    let decoding = decoder.decode(&sum(&low, &high), RATE).unwrap();
+    let of = |source: usize| {
+        decoding
+            .words
+            .iter()
+            .filter(|found| found.source == source)
+            .map(|found| WORDS[found.word].0)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!([of(0), of(1)], [labels(&low_truth), labels(&high_truth)]);
+    assert!([1, 2].iter().all(|owner| decoding.marks.cells().iter().any(|mark| mark >> 6 == *owner)));
+    assert_eq!(decoder.labels()[3], "high:ai");
+}
+
+#[test]
+fn the_word_error_rate_counts_edits() {
+    let one = |words: &str| {
+        Table::from([(
+            "a".into(),
+            words.split(' ').zip(0..).map(|(word, at)| Event::new(at.into(), at.into(), word)).collect(),
+        )])
+    };
+    assert_eq!(word_error_rate(&one("a b c d e"), &one("b x d e f")).unwrap(), Some(0.6));
+}
+
+#[test]
+fn the_command_line_trains_decodes_long_recordings_and_takes_a_mask() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    for (number, name) in (0..24).map(|seed| (seed % 3, format!("clips/{}/{seed}.wav", WORDS[seed % 3].0))) {
+        fs::create_dir_all(folder.join(&name).parent().unwrap()).unwrap();
+        let clip = sum(
+            &[vec![0.0; 1600], word(number, 130.0, &mut rng(name.bytes().map(u64::from).sum()))].concat(),
+            &string(0, 130.0, 1).0.repeat(4),
+        );
+        audio::save(&folder.join(name), &clip, RATE).unwrap();
+    }
+    let (samples, truth) = string(90, 130.0, 54);
+    audio::save(&folder.join("long.wav"), &samples, RATE).unwrap();
+    audio::save(&folder.join("noise.wav"), &noise(40_000, 3), RATE).unwrap();
+    fs::write(folder.join("truth.tsv"), table("long.wav", &truth, Format::Tsv)).unwrap();
+    succeed(folder, "words train clips -o words.model");
+    succeed(folder, "words decode long.wav -m words.model -o found.tsv");
+    assert_eq!(json(folder, "eval truth.tsv found.tsv --words --json")["word_error_rate"], 0.0);
+    for (found, truth) in read_table(&folder.join("found.tsv")).unwrap()["long.wav"].iter().zip(&truth) {
+        assert!(
+            (found.onset - truth.onset).abs() < 0.08
+                && (found.offset - truth.offset).abs() < 0.08
+                && found.confidence > Some(0.5),
+            "{found:?}"
+        );
+    }
+
+    // The mask that fragments won with serves as the user's own.
+    let (samples, truth) = string(8, 130.0, 51);
+    audio::save(&folder.join("noisy.wav"), &sum(&samples, &noise(samples.len(), 1)), RATE).unwrap();
+    succeed(folder, "words decode noisy.wav -m words.model --format frames -o mask.tsv");
+    succeed(folder, "words train clips -o noisy.model --noise noise.wav");
+    for options in ["-m words.model --method missing-data --mask mask.tsv", "-m noisy.model --method plain"] {
+        succeed(folder, &format!("words decode noisy.wav {options} -o found.tsv"));
+        assert_eq!(labels(&read_table(&folder.join("found.tsv")).unwrap()["noisy.wav"]), labels(&truth), "{options}");
+    }
+    assert!(succeed(folder, "words decode noisy.wav -m words.model --format html").0.contains("\"marked\":true"));
+    assert_eq!(json(folder, "info words.model --json")["classes"][2], "ya");
+
+    overhear::Model::built_in().unwrap().save(AtomicFile::create(&folder.join("sounds.model")).unwrap()).unwrap();
+    for (arguments, cause) in [
+        ("words decode long.wav -m sounds.model", "\"words\" is needed"),
+        ("detect long.wav -m words.model", "\"sounds\" is needed"),
+        ("words train clips --labels truth.tsv", "long.wav"),
+        ("words decode long.wav -m words.model -m noisy.model --method plain", "fragments"),
+        ("words decode long.wav -m words.model --method missing-data --mask mask.tsv", "frames"),
+        ("words decode long.wav -m words.model --method missing-data --mask truth.tsv", "line 2"),
+    ] {
+        assert_refused(overhear(folder, arguments).arg("-o").arg("none.tsv"), cause);
+    }
+}
