@@ -72,7 +72,7 @@ impl Source {
     /// Decodes up to `quota` pieces. Other threads start on each as soon as it is decoded.
     fn deliver<A: Analysis>(&mut self, analysis: &A, recordings: &[Recording], quota: usize) -> Delivery<A::Heard> {
         let recording = self.recording;
-        let places: Vec<OnceLock<Result<(usize, A::Heard)>>> = (0..quota).map(|_| OnceLock::new()).collect();
+        let places: Vec<_> = (0..quota).map(|_| OnceLock::new()).collect();
         let read = rayon::in_place_scope(|scope| {
             let (reader, cutter) = self.open(&analysis.plan(), &recordings[recording])?;
             let (sample_rate, mut held) = (reader.sample_rate(), 0);

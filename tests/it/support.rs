@@ -24,5 +24,5 @@ pub fn adapter() -> Option<Adapter> {
 pub fn skip(wanted: &str, variable: &str) {
     assert!(std::env::var_os(variable).is_none(), "{variable} is set, and there is no {wanted}");
     // Unlike `eprintln!`, this is not captured, so it shows for a test that passes.
-    writeln!(std::io::stderr(), "SKIPPED {}: no {wanted}", std::thread::current().name().unwrap_or("a test")).unwrap();
+    _ = writeln!(std::io::stderr(), "SKIPPED {}: no {wanted}", std::thread::current().name().unwrap_or("a test"));
 }

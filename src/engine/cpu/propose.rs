@@ -111,7 +111,7 @@ impl<S: Simd> Proposal<'_, S> {
         let mut i = 0;
         while i < len {
             let distance = ((self.first + i) as u32 + particles - first_particle) % particles;
-            if distance % stride == 0 && distance / stride < count {
+            if distance.is_multiple_of(stride) && distance / stride < count {
                 for (plane, &word) in
                     planes.iter_mut().zip(&subsets[(first_subset + distance / stride) as usize % subsets.len()])
                 {
