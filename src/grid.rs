@@ -98,6 +98,14 @@ impl<T: Clone> Grid<T> {
         Self::from_cells(width, rows.map(|row| &self[row][..width]).collect::<Vec<_>>().concat())
     }
 
+    /// Each row followed by the same row of `other`.
+    pub fn beside(&self, other: &Self) -> Self {
+        Self::from_cells(
+            self.width + other.width,
+            self.rows().zip(other.rows()).flat_map(|(left, right)| [left, right]).collect::<Vec<_>>().concat(),
+        )
+    }
+
     /// Removes the first `rows` rows.
     pub fn drop_front(&mut self, rows: usize) {
         self.cells.drain(..rows * self.width);

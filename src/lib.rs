@@ -25,6 +25,7 @@
 
 #![warn(missing_docs)]
 
+pub mod alarms;
 pub mod audio;
 pub mod bench;
 pub mod clips;

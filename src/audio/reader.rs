@@ -184,6 +184,12 @@ impl Reader {
         Ok(Some(mono))
     }
 
+    /// Decodes the rest, and returns the recording's length in seconds.
+    pub fn skip_to_end(&mut self) -> Result<f64> {
+        while self.read()?.is_some() {}
+        Ok(self.position())
+    }
+
     /// All the samples that are left.
     pub fn read_all(&mut self) -> Result<Vec<f32>> {
         let mut all = Vec::new();

@@ -1,16 +1,16 @@
 //! The `detect` command.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use overhear::Model;
-use overhear::detect::Options;
+use overhear::detect::{Options, Recogniser};
 use overhear::filter::MAX_PARTICLES;
-use overhear::results::{Format, Legend};
+use overhear::results::Legend;
 
 use super::backend::{Choice, Device};
 use super::job::Job;
-use super::live::{self, Pipe};
+use super::live::Pipe;
 
 const EXAMPLES: &str = "Examples:
   overhear detect dawn.wav                          a timeline, with the built-in model
@@ -50,16 +50,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let (particles, channel) = (arguments.particles.map(|particles| particles as usize), job.channel());
     let options =
         Options { particles, seed, channel, min_confidence: job.min_confidence, stream_seconds, ..Options::default() };
-    if job.inputs.iter().any(|input| input == Path::new("-")) {
-        let plain =
-            job.output.is_none() && job.shard.is_none() && job.format.is_none_or(|format| format == Format::Jsonl);
-        ensure!(
-            job.inputs.len() == 1 && plain,
-            "a live feed must be the only input, and gives JSON lines on standard output"
-        );
-        return live::run(&device.detector(backend, model, options, (1, 0.0))?, pipe, channel);
+    if pipe.is_input(job)? {
+        let detector = device.detector(backend, model, options, (1, 0.0))?;
+        return pipe.listen(job, &detector.backend(), |sample_rate| detector.listener(sample_rate));
     }
-    ensure!(pipe.raw().is_none(), "--raw-rate is for a live feed: give - as the input");
     job.run(model.settings.features, arguments.model.as_deref().as_slice(), backend, |detail, size| {
         let legend = Legend::of(&model);
         Ok((device.detector(backend, model, Options { detail, ..options }, size)?, legend))

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use overhear::eval::{Scores, Tallies, Tally, evaluate, word_error_rate};
+use overhear::audio::{self, Reader};
+use overhear::eval::{AlarmErrors, Scores, Tallies, Tally, alarm_errors, evaluate, word_error_rate};
 use overhear::events::read_table;
 use serde_json::{Map, Value, json};
 
@@ -19,6 +20,12 @@ pub struct Arguments {
     /// Also give the word error rate
     #[arg(long)]
     words: bool,
+    /// Give deletions, insertions and total error for each recording instead, as alarms are scored
+    #[arg(long, conflicts_with = "words")]
+    alarms: bool,
+    /// The recordings, whose length turns insertions into false alarms per hour
+    #[arg(long, value_name = "INPUT", requires = "alarms")]
+    audio: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -29,6 +36,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let scores = evaluate(&truth, &found)?;
     if let (0, Some(one), Some(other)) = (scores.shared_recordings, truth.keys().next(), found.keys().next()) {
         note(format_args!("warning: the tables share no recording: one names {one:?}, and the other {other:?}"));
+    }
+    if arguments.alarms {
+        return alarms(arguments, alarm_errors(&truth, &found)?);
     }
     let words = if arguments.words { word_error_rate(&truth, &found)? } else { None };
     if arguments.json {
@@ -42,6 +52,37 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     print(report(&scores))?;
     Ok(words.map_or(Ok(()), |rate| print(format_args!("word error rate: {rate:.3}")))?)
+}
+
+fn alarms(arguments: &Arguments, mut rows: Vec<(&str, AlarmErrors)>) -> Result<()> {
+    let sum = |of: fn(&AlarmErrors) -> u64| rows.iter().map(|(_, errors)| of(errors)).sum();
+    let all = AlarmErrors {
+        alarms: sum(|errors| errors.alarms),
+        deletions: sum(|errors| errors.deletions),
+        insertions: sum(|errors| errors.insertions),
+    };
+    let seconds = audio::find(arguments.audio.as_slice())?
+        .into_iter()
+        .map(|recording| Reader::open(&recording.path, None)?.skip_to_end());
+    let seconds = seconds.sum::<Result<f64, _>>()?;
+    let per_hour = (seconds > 0.0).then(|| all.insertions as f64 * 3600.0 / seconds);
+    if arguments.json {
+        let recordings: Map<_, _> = rows.iter().map(|(name, errors)| (name.to_string(), json!(errors))).collect();
+        return show::json(
+            &json!({ "recordings": recordings, "all": all, "total_error": all.total(), "false_alarms_per_hour": per_hour }),
+        );
+    }
+    rows.push(("(all)", all));
+    let row = |(name, errors): (&str, AlarmErrors)| {
+        [
+            name.to_owned(),
+            format!("{} / {}", errors.deletions, errors.alarms),
+            errors.insertions.to_string(),
+            share(errors.total()),
+        ]
+    };
+    print(table(["recording", "deletions", "insertions", "total error"], rows.into_iter().map(row)))?;
+    Ok(per_hour.map_or(Ok(()), |rate| print(format_args!("false alarms per hour: {rate:.1}")))?)
 }
 
 fn tallies_json(tallies: &Tallies) -> Value {

@@ -52,10 +52,9 @@ fn text(value: &Value) -> String {
 /// The duration is that of the audio that can be decoded, whatever the header says.
 fn recording(path: &Path) -> Result<Vec<(&'static str, Value)>> {
     let mut reader = Reader::open(path, None)?;
-    while reader.read()?.is_some() {}
     Ok(vec![
         ("kind", json!("recording")),
-        ("duration_s", json!(reader.position())),
+        ("duration_s", json!(reader.skip_to_end()?)),
         ("sample_rate", json!(reader.sample_rate())),
         ("channels", json!(reader.channels())),
         ("start_time", json!(reader.start_time())),

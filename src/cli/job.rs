@@ -15,7 +15,7 @@ use super::summary::Summary;
 
 #[derive(clap::Args)]
 pub struct Job {
-    /// Recordings, or folders to search for them
+    /// Recordings, or folders to search for them; `detect` and `alarms` also take - for a live feed
     #[arg(required = true, value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,
     /// Where to write the results [default: standard output]

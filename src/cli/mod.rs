@@ -1,5 +1,6 @@
 //! Arguments, progress and exit codes: the only code that prints.
 
+mod alarms;
 mod backend;
 mod bench;
 mod clips;
@@ -54,6 +55,8 @@ enum Command {
     /// Learn and recognise words, in noise
     #[command(subcommand)]
     Words(words::Command),
+    /// Find smoke alarms, timers, phones and sirens
+    Alarms(alarms::Arguments),
     /// Describe a recording or a model
     Info(info::Arguments),
     /// Cut events into class folders of clips, to review and to train on
@@ -113,6 +116,7 @@ fn run(Arguments { command, threads }: Arguments) -> Result<()> {
     match command {
         Command::Detect(arguments) => detect::run(&arguments),
         Command::Words(command) => words::run(&command),
+        Command::Alarms(arguments) => alarms::run(&arguments),
         Command::Info(arguments) => info::run(&arguments),
         Command::Clips(arguments) => clips::run(&arguments),
         Command::Merge(arguments) => merge::run(&arguments),

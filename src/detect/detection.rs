@@ -48,18 +48,6 @@ pub struct Detection {
     pub detail: Vec<u8>,
 }
 
-impl Detection {
-    /// With only the events of at least some confidence, in order, and with their clock times.
-    pub(crate) fn settled(mut self, min_confidence: f32) -> Self {
-        self.events.retain(|event| event.confidence >= Some(min_confidence));
-        self.events.sort_by(|a, b| a.onset.total_cmp(&b.onset));
-        self.events
-            .iter_mut()
-            .for_each(|event| event.clock_time = self.start_time.map(|start| start.after(event.onset)));
-        self
-    }
-}
-
 fn to_base64<S: Serializer>(bytes: &[u8], out: S) -> Result<S::Ok, S::Error> {
     out.serialize_str(&BASE64_STANDARD.encode(bytes))
 }
@@ -74,32 +62,52 @@ pub(crate) fn levels(power: &Grid) -> Grid<u8> {
         .map(|power| ((power.to_bits() as f32 / (1 << 23) as f32 - 127.0) * 3.0103 / SPECTROGRAM_STEP_DB + 240.0) as u8)
 }
 
-/// Probabilities as bytes.
-pub(crate) fn shares(chances: &Grid) -> Grid<u8> {
-    chances.map(|chance| (255.0 * chance + 0.5) as u8)
-}
-
 /// A recording's detail so far.
 pub(crate) struct Details {
-    frames_per_row: usize,
+    kind: Detail,
     frames: usize,
-    pub bytes: Vec<u8>,
+    bytes: Vec<u8>,
 }
 
 impl Details {
     pub fn new(kind: Detail) -> Self {
-        let frames_per_row =
-            if let Detail::Spectrogram { frames_per_column } = kind { frames_per_column.max(1) } else { 1 };
-        Self { frames_per_row, frames: 0, bytes: Vec::new() }
+        Self { kind, frames: 0, bytes: Vec::new() }
     }
 
-    /// Where several frames make a row, it keeps the highest of each.
-    pub fn push(&mut self, frames: &Grid<u8>) {
-        for frame in frames.rows() {
-            let start = self.frames / self.frames_per_row * frame.len();
-            self.bytes.resize(start + frame.len(), 0);
-            self.bytes[start..].iter_mut().zip(frame).for_each(|(highest, &level)| *highest = level.max(*highest));
-            self.frames += 1;
+    /// Keeps whichever is wanted of some frames' probabilities and their picture. Where several frames make a column,
+    /// it keeps the highest level of each band.
+    pub fn push_piece(&mut self, chances: &Grid, picture: Option<&Grid<u8>>) {
+        match self.kind {
+            Detail::Events => {}
+            Detail::Probabilities => {
+                self.bytes.extend(chances.cells().iter().map(|chance| (255.0 * chance + 0.5) as u8))
+            }
+            Detail::Spectrogram { frames_per_column } => {
+                for frame in picture.into_iter().flat_map(Grid::rows) {
+                    let start = self.frames / frames_per_column.max(1) * frame.len();
+                    self.bytes.resize(start + frame.len(), 0);
+                    self.bytes[start..]
+                        .iter_mut()
+                        .zip(frame)
+                        .for_each(|(highest, &level)| *highest = level.max(*highest));
+                    self.frames += 1;
+                }
+            }
         }
+    }
+
+    /// With the events of at least some confidence, in order, and with their clock times.
+    pub fn into_detection(
+        self,
+        mut events: Vec<Event>,
+        duration: f64,
+        start_time: Option<Clock>,
+        channel: Option<usize>,
+        min_confidence: f32,
+    ) -> Detection {
+        events.retain(|event| event.confidence >= Some(min_confidence));
+        events.sort_by(|a, b| a.onset.total_cmp(&b.onset));
+        events.iter_mut().for_each(|event| event.clock_time = start_time.map(|start| start.after(event.onset)));
+        Detection { duration, start_time, channel, events, detail: self.bytes }
     }
 }

@@ -44,7 +44,7 @@ pub struct Segment {
 #[derive(Clone, Debug)]
 pub struct Heard {
     number: usize,
-    pub core: Range<usize>,
+    core: Range<usize>,
     /// Each frame's power as recorded.
     totals: Vec<f32>,
     /// In the mixtures' bands, and relative to the reference level.
@@ -131,7 +131,7 @@ impl Heard {
             let kept = if total > level::SILENCE { 1.0 - self.emptiness(self.core.start + row) } else { 0.0 };
             presence[row].iter_mut().chain(&mut support[row]).for_each(|value| *value *= kept);
         }
-        Frames { presence, support, totals }
+        Frames { presence, support, totals, tones: Vec::new() }
     }
 
     /// The chance that a frame is only the hiss of a recording in which nothing happens. Where a recording has

@@ -3,8 +3,9 @@
 pub(crate) mod detection;
 mod feed;
 pub(crate) mod judge;
-mod live;
+pub(crate) mod live;
 pub(crate) mod pipeline;
+pub(crate) mod tones;
 pub(crate) mod tracker;
 
 use std::ops::ControlFlow;
@@ -13,13 +14,14 @@ use std::sync::OnceLock;
 use detection::Details;
 pub use detection::{Detail, Detection, SPECTROGRAM_STEP_DB};
 use judge::{Heard, Segment, design};
+use live::{Ear, Window};
 pub use live::{Listener, Update};
 pub use pipeline::Recogniser;
 use pipeline::{Analysis, Plan};
 use rayon::prelude::*;
 use tracker::{Frames, Tracker};
 
-use crate::audio::{self, Recording};
+use crate::audio::Recording;
 use crate::bench::Size;
 use crate::clock::Clock;
 use crate::engine::Backend;
@@ -123,25 +125,41 @@ impl Detector {
 
     /// Listens to mono samples, with full scale at 1.
     pub fn detect(&self, samples: &[f32], sample_rate: u32) -> Result<Detection> {
-        let (mut cutter, mut keeper, mut pieces) = (self.plan().cutter(sample_rate)?, self.keeper(), Vec::new());
-        for block in samples.chunks(1 << 16).map(Some).chain([None]) {
-            match block {
-                Some(block) => cutter.push(&block.iter().copied().map(audio::sanitise).collect::<Vec<_>>()),
-                None => pieces.push(cutter.finish()),
-            }
-            pieces.extend(std::iter::from_fn(|| cutter.cut()));
-            if block.is_none() || pieces.len() >= self.plan().streams {
-                let heard: Vec<_> =
-                    pieces.par_drain(..).map(|piece| self.hear(piece, sample_rate)).collect::<Result<_>>()?;
-                let heard: Vec<&Heard> = heard.iter().map(|(_, heard)| heard).collect();
-                heard.iter().zip(self.judge(&heard)?).for_each(|(heard, frames)| self.keep(&mut keeper, heard, frames));
-            }
-        }
-        Ok(self.finish(keeper, samples.len() as f64 / f64::from(sample_rate), None))
+        pipeline::run_on_samples(self, samples, sample_rate)
+    }
+
+    /// Starts listening to a live feed of mono samples at some rate.
+    pub fn listener(&self, sample_rate: u32) -> Result<Listener<'_>> {
+        Listener::new(self, self.plan(), self.keeper().0, sample_rate, self.options.min_confidence)
+    }
+
+    /// All that can be done for a window before the filter runs. Frames long before its core serve only to judge levels.
+    pub(crate) fn observe(&self, &Window { number, power, sample_rate, ref core, .. }: &Window) -> Heard {
+        let (bands, past) = (self.extractor.features().bands_within(sample_rate), core.start.saturating_sub(MARGIN));
+        let segment = Segment {
+            number,
+            power: power.part(0..power.len(), bands),
+            past,
+            core: core.start - past..core.end - past,
+        };
+        let mut heard = Heard::new(&self.model, &segment);
+        heard.spectrogram = matches!(self.options.detail, Detail::Spectrogram { .. })
+            .then(|| detection::levels(&power.slice(core.clone())));
+        heard
     }
 
     fn filter(&self) -> &Filter {
         self.spare.get().map_or(&self.filter, |(spare, _)| spare)
+    }
+}
+
+impl Ear for Detector {
+    fn extractor(&self) -> &Extractor {
+        &self.extractor
+    }
+
+    fn answer(&self, window: &Window) -> Result<Vec<Frames>> {
+        self.judge(&[&self.observe(window)])
     }
 }
 
@@ -161,8 +179,8 @@ impl Recogniser for Detector {
         format!("{:08x}-{} {seed} {channel:?} {min_confidence} {}", crc32fast::hash(&bytes), bytes.len(), self.core)
     }
 
-    fn backend(&self) -> &Backend {
-        self.filter().engine().backend()
+    fn backend(&self) -> Backend {
+        self.filter().engine().backend().clone()
     }
 
     fn fell_back(&self) -> Option<&str> {
@@ -189,14 +207,8 @@ impl Analysis for Detector {
     fn hear(&self, Piece { number, samples, core, .. }: Piece, sample_rate: u32) -> Result<(usize, Heard)> {
         let power = self.extractor.power(&samples, sample_rate)?;
         drop(samples);
-        let bands = self.extractor.features().bands_within(sample_rate);
         let core = core.start.min(power.len())..core.end.min(power.len());
-        let pictured = matches!(self.options.detail, Detail::Spectrogram { .. })
-            .then(|| detection::levels(&power.slice(core.clone())));
-        let mut heard =
-            Heard::new(&self.model, &Segment { number, power: power.part(0..power.len(), bands), past: 0, core });
-        heard.spectrogram = pictured;
-        Ok((heard.core.len(), heard))
+        Ok((core.len(), self.observe(&Window { number, samples: &[], power: &power, sample_rate, core })))
     }
 
     fn judge(&self, heard: &[&Heard]) -> Result<Vec<Frames>> {
@@ -213,18 +225,22 @@ impl Analysis for Detector {
     }
 
     fn keeper(&self) -> Self::Keeper<'_> {
-        (Tracker::new(&self.model.settings), Details::new(self.options.detail))
+        (Tracker::of(&self.model.settings), Details::new(self.options.detail))
     }
 
     fn keep(&self, (tracker, details): &mut Self::Keeper<'_>, heard: &Heard, frames: Frames) {
         tracker.push(&frames);
-        let shares = (self.options.detail == Detail::Probabilities).then(|| detection::shares(&frames.presence));
-        shares.iter().chain(&heard.spectrogram).for_each(|rows| details.push(rows));
+        details.push_piece(&frames.presence, heard.spectrogram.as_ref());
     }
 
     fn finish(&self, (mut tracker, details): Self::Keeper<'_>, duration: f64, start_time: Option<Clock>) -> Detection {
-        let (events, channel) = (tracker.finish(duration), self.options.channel);
-        Detection { duration, start_time, channel, events, detail: details.bytes }.settled(self.options.min_confidence)
+        details.into_detection(
+            tracker.finish(duration),
+            duration,
+            start_time,
+            self.options.channel,
+            self.options.min_confidence,
+        )
     }
 }
 

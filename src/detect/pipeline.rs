@@ -3,16 +3,19 @@
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
+use rayon::prelude::*;
+
 use super::Detection;
 use super::feed::Feed;
-use crate::audio::{RATES, Recording};
+use crate::audio::{RATES, Recording, sanitise};
 use crate::clock::Clock;
 use crate::engine::Backend;
 use crate::error::{Error, Result, within};
 use crate::features::{Cutter, Features, Piece};
 
-/// Something that finds events in recordings: a [`Detector`](super::Detector), or a
-/// [`Decoder`](crate::words::Decoder) of words. It works on the threads of the current rayon pool.
+/// Something that finds events in recordings: a [`Detector`](super::Detector), a
+/// [`Decoder`](crate::words::Decoder) of words, or a [`Monitor`](crate::alarms::Monitor) of alarms.
+/// It works on the threads of the current rayon pool.
 pub trait Recogniser {
     /// Listens to many recordings, of any length, and hands each one's result to `done`, in order, until it says to
     /// stop. `progress` is told the seconds of audio heard so far.
@@ -29,7 +32,7 @@ pub trait Recogniser {
     fn fingerprint(&self) -> String;
 
     /// The backend that it now runs on.
-    fn backend(&self) -> &Backend;
+    fn backend(&self) -> Backend;
 
     /// Why the CPU took over from the GPU, if it has.
     fn fell_back(&self) -> Option<&str> {
@@ -118,4 +121,26 @@ pub(crate) fn run<A: Analysis>(
         }
     }
     Ok(())
+}
+
+/// The same, for one recording that is already in memory.
+pub(crate) fn run_on_samples<A: Analysis>(analysis: &A, samples: &[f32], sample_rate: u32) -> Result<Detection> {
+    let (mut cutter, mut keeper, mut pieces) = (analysis.plan().cutter(sample_rate)?, analysis.keeper(), Vec::new());
+    for block in samples.chunks(1 << 16).map(Some).chain([None]) {
+        match block {
+            Some(block) => cutter.push(&block.iter().copied().map(sanitise).collect::<Vec<_>>()),
+            None => pieces.push(cutter.finish()),
+        }
+        pieces.extend(std::iter::from_fn(|| cutter.cut()));
+        if block.is_none() || pieces.len() >= analysis.plan().streams {
+            let heard: Vec<_> =
+                pieces.par_drain(..).map(|piece| analysis.hear(piece, sample_rate)).collect::<Result<_>>()?;
+            let heard: Vec<_> = heard.iter().map(|(_, heard)| heard).collect();
+            heard
+                .iter()
+                .zip(analysis.judge(&heard)?)
+                .for_each(|(heard, judged)| analysis.keep(&mut keeper, heard, judged));
+        }
+    }
+    Ok(analysis.finish(keeper, samples.len() as f64 / f64::from(sample_rate), None))
 }

@@ -1,8 +1,10 @@
 //! Turning a recording's frames, as they come, into events.
 
+use super::tones::{self, DESCRIBED, Tone};
 use crate::events::Event;
+use crate::features::Features;
 use crate::grid::Grid;
-use crate::model::{Confidence, Settings};
+use crate::model::{Class, Confidence, Settings};
 
 /// The answer for some consecutive frames.
 #[derive(Clone, Debug)]
@@ -13,35 +15,45 @@ pub struct Frames {
     pub support: Grid,
     /// The recording's power.
     pub totals: Vec<f32>,
+    /// The sinusoids that would describe an event, in order of frame.
+    pub tones: Vec<Tone>,
 }
 
 /// An event that may yet go on. The sums are over its sounding frames.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Open {
     start: usize,
     end: usize,
     frames: usize,
     presence: f64,
     power: f64,
+    tones: Vec<Tone>,
 }
 
 /// Follows one recording across its pieces, so that no cut splits or doubles an event.
 #[derive(Debug)]
 pub struct Tracker<'a> {
-    settings: &'a Settings,
+    features: Features,
+    classes: &'a [Class],
+    confidence: Confidence,
     frame: usize,
     open: Vec<Option<Open>>,
     events: Vec<Event>,
 }
 
 impl<'a> Tracker<'a> {
-    pub fn new(settings: &'a Settings) -> Self {
-        Self { settings, frame: 0, open: vec![None; settings.classes.len()], events: Vec::new() }
+    pub fn new(features: Features, classes: &'a [Class], confidence: Confidence) -> Self {
+        Self { features, classes, confidence, frame: 0, open: vec![None; classes.len()], events: Vec::new() }
+    }
+
+    /// A model's.
+    pub fn of(settings: &'a Settings) -> Self {
+        Self::new(settings.features, &settings.classes, settings.confidence)
     }
 
     /// The events of a recording that is all in `frames`.
     pub fn events(settings: &'a Settings, frames: &Frames) -> Vec<Event> {
-        let mut tracker = Self::new(settings);
+        let mut tracker = Self::of(settings);
         tracker.push(frames);
         tracker.finish(settings.features.boundary(frames.totals.len()))
     }
@@ -49,16 +61,25 @@ impl<'a> Tracker<'a> {
     pub fn push(&mut self, frames: &Frames) {
         for (row, &total) in frames.totals.iter().enumerate() {
             for class in 0..self.open.len() {
-                if frames.support[row][class] > self.settings.classes[class].rule.threshold {
-                    let open = self.open[class].get_or_insert(Open { start: self.frame, ..Open::default() });
+                if frames.support[row][class] > self.classes[class].rule.threshold {
+                    let open = self.open[class].get_or_insert_with(|| Open { start: self.frame, ..Open::default() });
                     open.end = self.frame + 1;
                     open.frames += 1;
                     open.presence += f64::from(frames.presence[row][class]);
                     open.power += f64::from(total);
-                } else if let Some(open) = self.open[class]
-                    && self.frame - open.end >= self.settings.classes[class].rule.gap
+                    let (frame, now) = (
+                        self.frame - open.start,
+                        &frames.tones[frames.tones.partition_point(|tone| tone.frame < row)..],
+                    );
+                    open.tones.extend(
+                        now.iter()
+                            .take_while(|tone| tone.frame == row && frame < DESCRIBED)
+                            .map(|&tone| Tone { frame, ..tone }),
+                    );
+                } else if let Some(open) = &self.open[class]
+                    && self.frame - open.end >= self.classes[class].rule.gap
                 {
-                    self.close(class, self.settings.features.boundary(open.end));
+                    self.close(class, self.features.boundary(open.end));
                 }
             }
             self.frame += 1;
@@ -73,7 +94,7 @@ impl<'a> Tracker<'a> {
     /// Those that have not, as far as they have come, once they are long enough to count.
     pub fn under_way(&self) -> Vec<Event> {
         (0..self.open.len())
-            .filter_map(|class| self.event(class, self.settings.features.boundary(self.open[class]?.end)))
+            .filter_map(|class| self.event(class, self.features.boundary(self.open[class].as_ref()?.end)))
             .collect()
     }
 
@@ -81,7 +102,7 @@ impl<'a> Tracker<'a> {
     pub fn finish(&mut self, duration: f64) -> Vec<Event> {
         for class in 0..self.open.len() {
             if let Some(Open { end, .. }) = self.open[class] {
-                self.close(class, if end == self.frame { duration } else { self.settings.features.boundary(end) });
+                self.close(class, if end == self.frame { duration } else { self.features.boundary(end) });
             }
         }
         self.events.sort_by(|a, b| a.onset.total_cmp(&b.onset).then_with(|| a.label.cmp(&b.label)));
@@ -94,11 +115,14 @@ impl<'a> Tracker<'a> {
     }
 
     fn event(&self, class: usize, offset: f64) -> Option<Event> {
-        let (open, class) = (self.open[class]?, &self.settings.classes[class]);
-        let (onset, frames) = (self.settings.features.boundary(open.start), open.frames as f64);
-        let confidence =
-            self.settings.confidence.of(Confidence::terms((open.presence / frames) as f32, offset - onset));
-        (open.end - open.start >= class.rule.shortest)
-            .then(|| Event::detected(onset, offset, &class.name, confidence, open.power / frames))
+        let (open, class) = (self.open[class].as_ref()?, &self.classes[class]);
+        let (onset, frames) = (self.features.boundary(open.start), open.frames as f64);
+        let confidence = self.confidence.of(Confidence::terms((open.presence / frames) as f32, offset - onset));
+        (open.end - open.start >= class.rule.shortest).then(|| Event {
+            frequencies_hz: if open.tones.is_empty() { Vec::new() } else { tones::frequencies(&open.tones) },
+            period_s: tones::period(&open.tones)
+                .map(|frames| (frames * self.features.step() as f32 * 100.0).round() / 100.0),
+            ..Event::detected(onset, offset, &class.name, confidence, open.power / frames)
+        })
     }
 }

@@ -1,10 +1,12 @@
 //! Scoring detected events against the truth. Segment and event measures are those of sed_eval.
 
+mod alarms;
 mod matching;
 mod segments;
 
 use std::collections::BTreeMap;
 
+pub use alarms::{AlarmErrors, alarm_errors};
 use serde::Serialize;
 
 use crate::error::Result;
@@ -125,7 +127,7 @@ impl Scores {
 /// Scores two tables. A recording that only one of them names has no events in the other.
 pub fn evaluate(truth: &Table, found: &Table) -> Result<Scores> {
     let (mut scores, pairs) = (Scores::default(), pairs(truth, found)?);
-    pairs.iter().for_each(|[truth, found]| scores.add(truth, found));
+    pairs.iter().for_each(|(_, [truth, found])| scores.add(truth, found));
     scores.shared_recordings = truth.len() + found.len() - pairs.len();
     Ok(scores)
 }
@@ -133,19 +135,24 @@ pub fn evaluate(truth: &Table, found: &Table) -> Result<Scores> {
 /// The word error rate: substitutions, deletions and insertions in each recording's sequence of labels, over the true
 /// words. Its time grows with the square of the words in one recording.
 pub fn word_error_rate(truth: &Table, found: &Table) -> Result<Option<f64>> {
-    let errors = pairs(truth, found)?.into_iter().map(|lists| {
-        let [truth, found] = lists.map(|events| {
-            let mut events: Vec<&Event> = events.iter().collect();
-            events.sort_by(|a, b| a.onset.total_cmp(&b.onset));
-            events.into_iter().map(|event| &event.label).collect::<Vec<_>>()
-        });
+    let errors = pairs(truth, found)?.into_iter().map(|(_, lists)| {
+        let [truth, found] =
+            lists.map(|events| in_order(events).into_iter().map(|event| &event.label).collect::<Vec<_>>());
         strsim::generic_levenshtein(&truth, &found) as u64
     });
     Ok(ratio(errors.sum(), truth.values().map(|events| events.len() as u64).sum()))
 }
 
-/// The true and the detected events of each recording.
-fn pairs<'a>(truth: &'a Table, found: &'a Table) -> Result<Vec<[&'a [Event]; 2]>> {
+fn in_order(events: &[Event]) -> Vec<&Event> {
+    let mut events: Vec<&Event> = events.iter().collect();
+    events.sort_by(|a, b| a.onset.total_cmp(&b.onset));
+    events
+}
+
+/// A recording's name, and its true and its detected events.
+type Pair<'a> = (&'a str, [&'a [Event]; 2]);
+
+fn pairs<'a>(truth: &'a Table, found: &'a Table) -> Result<Vec<Pair<'a>>> {
     let (truth_names, found_names) =
         (Names::new(truth.keys().map(String::as_str)), Names::new(found.keys().map(String::as_str)));
     let mut unpaired: Vec<Option<&[Event]>> = found.values().map(|events| Some(&events[..])).collect();
@@ -155,9 +162,9 @@ fn pairs<'a>(truth: &'a Table, found: &'a Table) -> Result<Vec<[&'a [Event]; 2]>
             Some(index) if truth_names.find(found_names.name(index))? == Some(position) => unpaired[index].take(),
             _ => None,
         };
-        pairs.push([events, partner.unwrap_or_default()]);
+        pairs.push((name.as_str(), [events, partner.unwrap_or_default()]));
     }
-    pairs.extend(unpaired.into_iter().flatten().map(|events| [&[], events]));
+    pairs.extend(found.keys().zip(unpaired).filter_map(|(name, events)| Some((name.as_str(), [&[], events?]))));
     Ok(pairs)
 }
 

@@ -16,6 +16,8 @@ pub struct Columns {
     pub confidence: Option<usize>,
     pub level: Option<usize>,
     pub clock: Option<usize>,
+    pub frequencies: Option<usize>,
+    pub period: Option<usize>,
 }
 
 impl Columns {
@@ -31,6 +33,8 @@ impl Columns {
         confidence: None,
         level: None,
         clock: None,
+        frequencies: None,
+        period: None,
     };
 
     /// The columns that a header names, ignoring case, spaces and punctuation. A row that names no onset and offset
@@ -59,6 +63,8 @@ impl Columns {
             confidence: find(&["confidence"]),
             level: find(&["leveldb"]),
             clock: find(&["clocktime"]),
+            frequencies: find(&["frequencieshz"]),
+            period: find(&["periods"]),
         };
         let used = [Some(columns.onset), Some(columns.offset), columns.label, columns.recording];
         Some(match used.into_iter().flatten().find(|&column| plain[column + 1..].contains(&plain[column])) {

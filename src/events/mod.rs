@@ -28,6 +28,12 @@ pub struct Event {
     /// The time of day at its onset, where the recording's start is known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clock_time: Option<Clock>,
+    /// An alarm's strongest frequencies, strongest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub frequencies_hz: Vec<f32>,
+    /// The seconds after which an alarm's pattern repeats, if it does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub period_s: Option<f32>,
 }
 
 impl Event {
@@ -44,7 +50,16 @@ impl Event {
 
     /// An event that is known, rather than detected.
     pub fn new(onset: f64, offset: f64, label: impl Into<String>) -> Self {
-        Self { onset, offset, label: label.into(), confidence: None, level_db: None, clock_time: None }
+        Self {
+            onset,
+            offset,
+            label: label.into(),
+            confidence: None,
+            level_db: None,
+            clock_time: None,
+            frequencies_hz: Vec::new(),
+            period_s: None,
+        }
     }
 }
 

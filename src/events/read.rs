@@ -143,7 +143,15 @@ fn event<'a>(columns: &Columns, cell: impl Fn(Option<usize>) -> &'a str) -> Resu
         |column: Option<usize>| cell(column).replace(',', ".").parse().ok().filter(|number: &f32| number.is_finite());
     let (confidence, level_db, clock_time) =
         (number(columns.confidence), number(columns.level), cell(columns.clock).parse().ok());
-    Ok(Some(Event { confidence, level_db, clock_time, ..Event::new(start, end, restore(label)) }))
+    let frequencies_hz = cell(columns.frequencies).split(' ').filter_map(|hz| hz.parse().ok()).collect();
+    Ok(Some(Event {
+        confidence,
+        level_db,
+        clock_time,
+        frequencies_hz,
+        period_s: number(columns.period),
+        ..Event::new(start, end, restore(label))
+    }))
 }
 
 fn seconds(column: &str, cell: &str) -> Result<f64, String> {

@@ -41,14 +41,14 @@ impl Report {
     }
 
     /// Writes the page, with sound read from the recordings. Where there is too much to embed, the page plays it from
-    /// the recordings themselves, by their paths from `folder`. `marked` spectrograms have the marks of
-    /// fragments beside their levels.
+    /// the recordings themselves, by their paths from `folder`. Where spectrograms have marks beside their
+    /// levels, `marks` says what those show.
     pub fn write(
         &self,
         out: &mut impl Write,
         features: &Features,
         classes: &[&str],
-        marked: bool,
+        marks: Option<&str>,
         folder: Option<&Path>,
     ) -> io::Result<()> {
         let sounds = sound::embed(&self.entries, features.sample_rate);
@@ -61,7 +61,9 @@ impl Report {
                     event.offset,
                     classes.iter().position(|name| *name == event.label),
                     rounded(event.confidence, 1e3),
-                    rounded(event.level_db, 10.0)
+                    rounded(event.level_db, 10.0),
+                    event.frequencies_hz,
+                    rounded(event.period_s, 100.0)
                 ])
             });
             json!({
@@ -77,7 +79,7 @@ impl Report {
         let data = json!({
             "classes": classes,
             "centres": (1..=features.bands).map(|band| features.frequency(band as f32).round()).collect::<Vec<_>>(),
-            "marked": marked,
+            "marks": marks,
             "stepDb": SPECTROGRAM_STEP_DB,
             "recordings": self.entries.iter().zip(sounds).map(recording).collect::<Vec<Value>>(),
         });

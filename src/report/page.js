@@ -29,7 +29,7 @@ const startOf = (recording) => Date.parse(`${recording.start?.replace(/[+-]\d\d:
 const clock = (seconds) => new Date(seconds * 1000).toJSON()?.slice(0, 19).replace("T", " ") ?? "";
 
 for (const recording of data.recordings) {
-  recording.heard = recording.events.map(([onset, offset, kind, confidence, level]) => ({ recording, onset, offset, kind, confidence, level }));
+  recording.heard = recording.events.map(([onset, offset, kind, confidence, level, hertz, period]) => ({ recording, onset, offset, kind, confidence, level, hertz, period }));
 }
 const everything = data.recordings.flatMap((recording) => recording.heard);
 const player = new Audio();
@@ -134,6 +134,10 @@ const COLUMNS = [
   { title: "Confidence", number: true, value: (event) => event.confidence, text: (event) => [event.confidence.toFixed(2)] },
   { title: "Level (dB)", number: true, value: (event) => event.level, text: (event) => [event.level.toFixed(1)] },
 ];
+if (everything.some((event) => event.hertz.length > 0)) {
+  COLUMNS.push({ title: "Frequencies (Hz)", number: true, value: (event) => event.hertz[0] ?? 0, text: (event) => [event.hertz.join(", ")] });
+  COLUMNS.push({ title: "Period (s)", number: true, value: (event) => event.period ?? 0, text: (event) => [event.period?.toFixed(2) ?? ""] });
+}
 const list = { sorted: everything, rows: everything, page: 0 };
 
 function filterRows() {
@@ -188,7 +192,7 @@ part("zoom-in").onclick = () => view.zoom(0.5);
 part("zoom-out").onclick = () => view.zoom(2);
 part("zoom-all").onclick = () => view.show(0, Infinity);
 part("stop").onclick = () => player.pause();
-part("key").hidden = !data.marked;
+part("key").textContent = data.marks ? `The lower picture shows ${data.marks}.` : "";
 showTotals();
 showActivity();
 showTable();

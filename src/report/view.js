@@ -4,18 +4,19 @@
 
 /**
  * @typedef {{start: number, end: number, slowed: number, wav: string}} Sound
- * @typedef {{recording: Recording, onset: number, offset: number, kind: number, confidence: number, level: number}} Heard
- * @typedef {{name: string, link: ?string, duration: number, start: ?string, spectrogram: string, events: number[][],
+ * @typedef {{recording: Recording, onset: number, offset: number, kind: number, confidence: number, level: number,
+ *            hertz: number[], period: ?number}} Heard
+ * @typedef {{name: string, link: ?string, duration: number, start: ?string, spectrogram: string, events: any[][],
  *            sounds: Sound[], heard: Heard[]}} Recording
- * @type {{classes: string[], centres: number[], marked: boolean, stepDb: number, recordings: Recording[]}}
+ * @type {{classes: string[], centres: number[], marks: ?string, stepDb: number, recordings: Recording[]}}
  */
 const data = JSON.parse(document.getElementById("data")?.textContent ?? "");
 
 const PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#8c6d31", "#d1335b", "#5b6770"];
 const LAYOUT = { left: 110, count: 54, picture: 220, lane: 20, axis: 24, gap: 8 };
 const RANGE_DB = 65;
-/** Word models add a picture of the fragments under the spectrogram. */
-const PICTURES = data.marked ? 2 : 1;
+/** Words and alarms add a picture of fragments or tracks under the spectrogram. */
+const PICTURES = data.marks ? 2 : 1;
 
 /** @param {number} kind */
 const colour = (kind) => PALETTE[kind % PALETTE.length];
@@ -129,7 +130,7 @@ class View {
     const visible = this.recording.heard.filter((event) => event.offset > this.from && event.onset < this.to);
     this.drawCount(visible);
     this.drawPicture(0, (level) => SHADES[Math.floor(Math.max(0, 1 - ((this.loudest - level) * data.stepDb) / RANGE_DB) * 255)]);
-    if (data.marked) this.drawPicture(1, (mark) => MARKS[mark]);
+    if (data.marks) this.drawPicture(1, (mark) => MARKS[mark]);
     this.drawLanes(visible);
     this.drawAxis(height - LAYOUT.axis);
   }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::journal::{Ending, Journal};
-use super::{Destination, Format, Legend, Record};
+use super::{Destination, Format, Kind, Legend, Record};
 use crate::audio::name_order;
 use crate::detect::Detection;
 use crate::error::{Error, Result};
@@ -87,8 +87,10 @@ fn merge_tables(parts: &[PathBuf], output: &Path, format: Format) -> Result<()> 
     let mut all: Vec<_> = all.into_iter().collect();
     all.sort_by(|a, b| name_order(&a.0, &b.0));
     let destination = Destination::new(output, format, all.len(), parts.iter().map(PathBuf::as_path))?;
+    let tonal = all.iter().flat_map(|(_, events)| events).any(|event| !event.frequencies_hz.is_empty());
+    let legend = Legend { kind: if tonal { Kind::Alarms } else { Kind::Sounds }, ..Legend::none() };
     let record = |(name, events)| {
         Ok(Record { name, path: String::new(), detection: Detection { events, ..Detection::default() } })
     };
-    destination.write(&Legend::none(), all.into_iter().map(record), false).map(drop)
+    destination.write(&legend, all.into_iter().map(record), false).map(drop)
 }

@@ -76,6 +76,17 @@ impl Format {
     }
 }
 
+/// What kind of events there are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    /// Those of `detect`.
+    Sounds,
+    /// Words, whose detail tells of each band's mask rather than of each class.
+    Words,
+    /// Alarms, which also have frequencies and a period.
+    Alarms,
+}
+
 /// What writing results needs to know of the model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Legend {
@@ -83,8 +94,8 @@ pub struct Legend {
     pub features: Features,
     /// Each class's name, and the lowest and highest hertz of most of its power.
     pub classes: Vec<(String, [f32; 2])>,
-    /// Whether it is a word model, whose detail tells of each band's mask rather than of each class.
-    pub masks: bool,
+    /// What found the events.
+    pub kind: Kind,
 }
 
 impl Legend {
@@ -94,7 +105,7 @@ impl Legend {
         Self {
             features: model.settings.features,
             classes: model.settings.classes.iter().enumerate().map(class).collect(),
-            masks: false,
+            kind: Kind::Sounds,
         }
     }
 
@@ -103,14 +114,19 @@ impl Legend {
         Self {
             features,
             classes: labels.into_iter().map(|label| (label, [features.low_hz, features.high_hz])).collect(),
-            masks: true,
+            kind: Kind::Words,
         }
+    }
+
+    /// That of alarms.
+    pub fn of_alarms(features: Features) -> Self {
+        Self { kind: Kind::Alarms, ..Self::of_words(features, vec![crate::alarms::LABEL.into()]) }
     }
 
     /// What each of a frame's probabilities is of.
     fn columns(&self) -> Vec<String> {
         let band = |position: usize| format!("{:.0} Hz", self.features.frequency(position as f32));
-        if self.masks {
+        if self.kind == Kind::Words {
             (1..=self.features.bands).map(band).collect()
         } else {
             self.classes.iter().map(|(name, _)| name.clone()).collect()
@@ -119,7 +135,7 @@ impl Legend {
 
     /// For events that come from no model. It serves the tsv, csv, jsonl and audacity formats.
     pub fn none() -> Self {
-        Self { features: Features::PAPER, classes: Vec::new(), masks: false }
+        Self { features: Features::PAPER, classes: Vec::new(), kind: Kind::Sounds }
     }
 }
 
@@ -148,7 +164,7 @@ impl<'a, W: Write> Writer<'a, W> {
     /// Writes the header, if the format has one.
     pub fn new(mut out: W, format: Format, legend: &'a Legend) -> io::Result<Self> {
         match format {
-            Format::Tsv | Format::Csv => tables::row(&mut out, format, tables::HEADER),
+            Format::Tsv | Format::Csv => tables::row(&mut out, format, tables::header(legend.kind)),
             Format::Raven => tables::row(&mut out, format, raven::HEADER),
             Format::Counts => tables::row(&mut out, format, frames::COUNTS_HEADER),
             Format::Jsonl | Format::Audacity | Format::Frames | Format::Html => Ok(()),
@@ -160,7 +176,7 @@ impl<'a, W: Write> Writer<'a, W> {
     pub fn write(&mut self, record: &Record) -> io::Result<()> {
         let (out, detection) = (&mut self.out, &record.detection);
         match self.format {
-            Format::Tsv | Format::Csv => tables::delimited(out, self.format, record)?,
+            Format::Tsv | Format::Csv => tables::delimited(out, self.format, self.legend.kind, record)?,
             Format::Jsonl => tables::jsonl(out, record)?,
             Format::Audacity => tables::audacity(out, record)?,
             Format::Raven => raven::selections(out, self.legend, record, self.before)?,
@@ -176,7 +192,16 @@ impl<'a, W: Write> Writer<'a, W> {
     pub fn finish(mut self, folder: Option<&Path>) -> io::Result<W> {
         if self.format == Format::Html {
             let classes: Vec<&str> = self.legend.classes.iter().map(|(name, _)| name.as_str()).collect();
-            self.report.write(&mut self.out, &self.legend.features, &classes, self.legend.masks, folder)?;
+            let key = match self.legend.kind {
+                Kind::Sounds => None,
+                Kind::Words => Some(
+                    "the fragments: blue ones were taken for words (orange for a second source), grey ones were rejected, and blank cells were masked",
+                ),
+                Kind::Alarms => {
+                    Some("the tracks of spectral peaks: the blue ones look like an alarm, and the grey ones do not")
+                }
+            };
+            self.report.write(&mut self.out, &self.legend.features, &classes, key, folder)?;
         }
         self.out.flush()?;
         Ok(self.out)

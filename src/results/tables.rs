@@ -4,10 +4,23 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::{Format, Record};
+use super::{Format, Kind, Record};
 use crate::events::{Event, defuse};
 
-pub const HEADER: [&str; 7] = ["filename", "onset", "offset", "event_label", "confidence", "level_db", "clock_time"];
+pub fn header(kind: Kind) -> &'static [&'static str] {
+    const ALL: [&str; 9] = [
+        "filename",
+        "onset",
+        "offset",
+        "event_label",
+        "confidence",
+        "level_db",
+        "clock_time",
+        "frequencies_hz",
+        "period_s",
+    ];
+    &ALL[..if kind == Kind::Alarms { 9 } else { 7 }]
+}
 
 /// Writes rows of cells, quoted where they need to be.
 pub fn rows<C: AsRef<[u8]>>(
@@ -30,7 +43,7 @@ pub fn unquoted(label: &str) -> String {
     defuse(label).replace(char::is_control, " ")
 }
 
-pub fn delimited(out: &mut impl Write, format: Format, record: &Record) -> io::Result<()> {
+pub fn delimited(out: &mut impl Write, format: Format, kind: Kind, record: &Record) -> io::Result<()> {
     let cells = |event: &Event| {
         [
             defuse(&record.name),
@@ -40,7 +53,11 @@ pub fn delimited(out: &mut impl Write, format: Format, record: &Record) -> io::R
             event.confidence.map(|confidence| format!("{confidence:.3}")).unwrap_or_default(),
             event.level_db.map(|level| format!("{level:.1}")).unwrap_or_default(),
             event.clock_time.map(String::from).unwrap_or_default(),
+            event.frequencies_hz.iter().map(f32::to_string).collect::<Vec<_>>().join(" "),
+            event.period_s.map(|period| format!("{period:.2}")).unwrap_or_default(),
         ]
+        .into_iter()
+        .take(header(kind).len())
     };
     rows(out, format, record.detection.events.iter().map(cells))
 }

@@ -80,7 +80,9 @@ pub fn choose(listing: &Listing, overrides: &Overrides) -> Result<Features> {
     let enough = USUAL_RATES.into_iter().find(|&rate| USABLE * rate as f32 / 2.0 >= needed);
     let sample_rate = overrides.sample_rate.unwrap_or(enough.map_or(recorded, |rate| rate.min(recorded)));
     let high_hz = needed.min(USABLE * sample_rate.min(recorded) as f32 / 2.0);
-    let low_hz = (0.6 * typical(|extent| extent.low_hz, 0.5, 0.0)).min(high_hz / 4.0).max(40.0);
+    let low_hz = (0.6 * typical(|extent| extent.low_hz, 0.5, 0.0)).min(high_hz / 4.0);
+    // A few low bands cost little, and the fundamentals there tell voices and music from the classes.
+    let low_hz = if low_hz < 500.0 { 40.0 } else { low_hz };
     let samples = (typical(|extent| extent.seconds, 0.5, 0.25) / 5.0).min(0.064) * sample_rate as f32;
     let frame = 1 << samples.log2().round().clamp(8.0, 11.0) as usize;
     let (low_hz, high_hz) = (low_hz.round(), high_hz.floor());

@@ -186,7 +186,8 @@ impl Decoder {
 pub(crate) struct Stretch {
     /// Each with its source.
     words: Vec<(usize, Event)>,
-    detail: Grid<u8>,
+    mask: Grid,
+    picture: Option<Grid<u8>>,
 }
 
 impl Analysis for Decoder {
@@ -219,19 +220,16 @@ impl Analysis for Decoder {
             let level = totals[frames.clone()].iter().sum::<f32>() / frames.len() as f32;
             (source, Event::detected(onset, offset, &self.labels[source][word], confidence, level.into()))
         };
-        let detail = match self.options.detail {
-            Detail::Events => Grid::empty(1),
-            Detail::Probabilities => detection::shares(&mask.slice(core.clone())),
-            Detail::Spectrogram { .. } => {
-                let (levels, bands) = (detection::levels(&power), features.bands);
-                Grid::from_fn(core.len(), 2 * bands, |row, column| {
-                    [&levels, &marks][column / bands][core.start + row][column % bands]
-                })
-            }
-        };
+        let pictured = matches!(self.options.detail, Detail::Spectrogram { .. });
+        let (mask, picture) =
+            (mask.slice(core.clone()), pictured.then(|| detection::levels(&power).beside(&marks).slice(core.clone())));
         Ok((
             core.len(),
-            Stretch { words: words.into_iter().filter(|found| near(&found.frames)).map(event).collect(), detail },
+            Stretch {
+                words: words.into_iter().filter(|found| near(&found.frames)).map(event).collect(),
+                mask,
+                picture,
+            },
         ))
     }
 
@@ -244,7 +242,7 @@ impl Analysis for Decoder {
     }
 
     fn keep(&self, (words, details): &mut Self::Keeper<'_>, stretch: &Stretch, (): ()) {
-        details.push(&stretch.detail);
+        details.push_piece(&stretch.mask, stretch.picture.as_ref());
         for (source, word) in &stretch.words {
             let before = words.iter().rev().take(64).find(|(other, _)| other == source);
             if before.is_none_or(|(_, before)| before.offset < (word.onset + word.offset) / 2.0) {
@@ -255,8 +253,7 @@ impl Analysis for Decoder {
 
     fn finish(&self, (words, details): Self::Keeper<'_>, duration: f64, start_time: Option<Clock>) -> Detection {
         let events = words.into_iter().map(|(_, word)| word).collect();
-        Detection { duration, start_time, channel: self.options.channel, events, detail: details.bytes }
-            .settled(self.options.min_confidence)
+        details.into_detection(events, duration, start_time, self.options.channel, self.options.min_confidence)
     }
 }
 
@@ -290,7 +287,7 @@ impl Recogniser for Decoder {
         )
     }
 
-    fn backend(&self) -> &Backend {
-        self.voices[0].engine.backend()
+    fn backend(&self) -> Backend {
+        self.voices[0].engine.backend().clone()
     }
 }

@@ -72,7 +72,8 @@ fn set_likelihoods(density: Density, mixtures: &[Mixture], temper: f32, stream: 
 }
 
 fn check_against_the_exact_filter(backend: &Backend) {
-    const PARTICLES: usize = 100_001;
+    // The poll takes every eighth, which shares no factor with the seven subsets that the particles start from.
+    const PARTICLES: usize = 131_071;
     for (density, advised, inject) in
         [(Density::Linear, false, true), (Density::Log, false, false), (Density::Log, true, false)]
     {

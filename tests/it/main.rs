@@ -1,5 +1,6 @@
 //! Tests through the public library and the command line. They share one binary, which links once.
 
+mod alarms;
 mod audio;
 mod cells;
 mod cli;
