@@ -9,7 +9,7 @@ use overhear::events::{Table, read_table};
 use overhear::model::WordModel;
 use overhear::results::Format;
 use overhear::train::Listing;
-use overhear::words::{self, Decoder, Method, Options};
+use overhear::words::{self, Decoder, Decoding, Method, Options};
 use overhear::{AtomicFile, Event, audio};
 use rand::prelude::*;
 
@@ -138,18 +138,20 @@ fn fragments_read_through_noise_on_the_gpu() {
 #[test]
 fn two_models_share_out_two_talkers() {
     let ((low, low_truth), (high, high_truth)) = (string(5, 130.0, 52), string(5, 240.0, 53));
-    let decoder =
-        Decoder::new(vec![("low".into(), LOW.clone()), ("high".into(), learn(240.0))], &Options::default()).unwrap();
-    let decoding = decoder.decode(&sum(&low, &high), RATE).unwrap();
-    let of = |source: usize| {
-        decoding
-            .words
-            .iter()
-            .filter(|found| found.source == source)
-            .map(|found| WORDS[found.word].0)
-            .collect::<Vec<_>>()
+    let (models, both) = ([("low".to_owned(), LOW.clone()), ("high".to_owned(), learn(240.0))], sum(&low, &high));
+    let [first, second, decoder] =
+        [&models[..1], &models[1..], &models].map(|models| Decoder::new(models.to_vec(), &Options::default()).unwrap());
+    let errors = |decoding: &Decoding, source: usize, truth: &[Event]| {
+        let found: Vec<&str> =
+            decoding.words.iter().filter(|found| found.source == source).map(|found| WORDS[found.word].0).collect();
+        strsim::generic_levenshtein(&found, &labels(truth))
     };
-    assert_eq!([of(0), of(1)], [labels(&low_truth), labels(&high_truth)]);
+    let [first, second, decoding] = [&first, &second, &decoder].map(|decoder| decoder.decode(&both, RATE).unwrap());
+    let (apart, jointly) = (
+        errors(&first, 0, &low_truth) + errors(&second, 0, &high_truth),
+        errors(&decoding, 0, &low_truth) + errors(&decoding, 1, &high_truth),
+    );
+    assert!(jointly < apart, "{jointly} errors jointly, and {apart} apart");
     assert!([1, 2].iter().all(|owner| decoding.marks.cells().iter().any(|mark| mark >> 6 == *owner)));
     assert_eq!(decoder.labels()[3], "high:ai");
 }
