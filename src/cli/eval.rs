@@ -1,11 +1,11 @@
 //! The `eval` command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use overhear::audio::{self, Reader};
 use overhear::eval::{AlarmErrors, Scores, Tallies, Tally, alarm_errors, evaluate, word_error_rate};
-use overhear::events::read_table;
+use overhear::events::{Table, UNNAMED, read_table};
 use serde_json::{Map, Value, json};
 
 use super::show::{self, note, print, share, table};
@@ -31,8 +31,18 @@ pub struct Arguments {
     json: bool,
 }
 
+fn named_events(path: &Path) -> Result<Table> {
+    let mut table = read_table(path)?;
+    let unnamed: usize =
+        table.values_mut().map(|events| events.extract_if(.., |event| event.label == UNNAMED).count()).sum();
+    if unnamed > 0 {
+        note(format_args!("warning: {}: events without a label, left out: {unnamed}", path.display()));
+    }
+    Ok(table)
+}
+
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let (truth, found) = (read_table(&arguments.truth)?, read_table(&arguments.detected)?);
+    let (truth, found) = (named_events(&arguments.truth)?, named_events(&arguments.detected)?);
     let scores = evaluate(&truth, &found)?;
     if let (0, Some(one), Some(other)) = (scores.shared_recordings, truth.keys().next(), found.keys().next()) {
         note(format_args!("warning: the tables share no recording: one names {one:?}, and the other {other:?}"));

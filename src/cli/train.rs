@@ -73,6 +73,9 @@ impl Material {
     pub fn listing(&self) -> Result<Listing> {
         let Some(labels) = &self.labels else { return Ok(Listing::from_folders(&self.folder)?) };
         let listing = Listing::from_labels(&self.folder, labels, self.unlabelled)?;
+        if listing.unnamed_events() > 0 {
+            note(format_args!("warning: events without a label, taken for no class: {}", listing.unnamed_events()));
+        }
         let Counts { classes, labelled, empty, skipped } = listing.counts();
         note(format_args!(
             "{classes} classes: {labelled} recordings with events, {empty} empty, {skipped} left out as not yet reviewed"

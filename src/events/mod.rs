@@ -6,7 +6,7 @@ mod read;
 
 pub use names::Names;
 pub(crate) use read::read_text;
-pub use read::{Table, read_table};
+pub use read::{Table, UNNAMED, read_table};
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Clock;

@@ -13,6 +13,9 @@ use crate::error::{Error, Result};
 /// Events by the name of their recording. An empty list says that the recording was reviewed and holds none.
 pub type Table = BTreeMap<String, Vec<Event>>;
 
+/// The label of a box that was drawn in Raven or Audacity and never named. It is no class.
+pub const UNNAMED: &str = "(unnamed)";
+
 /// The header may follow this many rows of titles.
 const TITLE_ROWS: usize = 20;
 
@@ -129,7 +132,8 @@ fn event<'a>(columns: &Columns, cell: impl Fn(Option<usize>) -> &'a str) -> Resu
     if end < start {
         return Err(format!("the offset {offset} is before the onset {onset}"));
     }
-    if label.is_empty() {
+    let drawn = columns.selection.is_some() || columns.recording.is_none();
+    if label.is_empty() && !(drawn && columns.label.is_some()) {
         return Err(
             "the label is missing: give every event one, in a column called event_label, Species or Annotation".into(),
         );
@@ -150,7 +154,7 @@ fn event<'a>(columns: &Columns, cell: impl Fn(Option<usize>) -> &'a str) -> Resu
         clock_time,
         frequencies_hz,
         period_s: number(columns.period),
-        ..Event::new(start, end, restore(label))
+        ..Event::new(start, end, if label.is_empty() { UNNAMED } else { restore(label) })
     }))
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::audio;
 use crate::error::{Error, Result, within};
-use crate::events::{Names, read_table};
+use crate::events::{Names, UNNAMED, read_table};
 use crate::model::MAX_CLASSES;
 
 /// What a recording that the labels do not name is taken for.
@@ -41,6 +41,7 @@ pub struct Listing {
     pub(crate) classes: Vec<String>,
     pub(crate) entries: Vec<Entry>,
     skipped: usize,
+    unnamed: usize,
 }
 
 /// How many files there are of each kind.
@@ -65,14 +66,18 @@ impl Listing {
             files.extend(clips.into_iter().map(|clip| (clip, Role::Clip(class))));
             classes.extend(class.map(|_| name));
         }
-        Self::new(classes, files, 0).map_err(|problem| Error::content(folder, problem))
+        Self::new(classes, files).map_err(|problem| Error::content(folder, problem))
     }
 
     /// A folder of recordings, and a table that gives every event of every class in those that it names.
     /// A row with a file name and no event says that the recording holds none.
     pub fn from_labels(folder: &Path, labels: &Path, unlabelled: Unlabelled) -> Result<Self> {
         let (recordings, table) = (audio::find(&[folder])?, read_table(labels)?);
-        let used: BTreeSet<&String> = table.values().flatten().map(|event| &event.label).collect();
+        let (unnamed, named): (Vec<_>, Vec<_>) = table.values().flatten().partition(|event| event.label == UNNAMED);
+        if named.is_empty() && !unnamed.is_empty() {
+            return Err(Error::content(labels, "none of its events has a label"));
+        }
+        let used: BTreeSet<&String> = named.into_iter().map(|event| &event.label).collect();
         let classes: Vec<String> = used.into_iter().filter(|label| !audio::is_background(label)).cloned().collect();
         let mut spellings = HashMap::new();
         if let Some((one, other)) =
@@ -101,17 +106,23 @@ impl Listing {
             .filter_map(|(recording, events)| Some((recording.path.clone(), Role::Recording(events?))))
             .collect();
         let skipped = recordings.len() - files.len();
-        Self::new(classes, files, skipped).map_err(|problem| Error::content(labels, problem))
+        let listing = Self::new(classes, files).map_err(|problem| Error::content(labels, problem))?;
+        Ok(Self { skipped, unnamed: unnamed.len(), ..listing })
     }
 
-    fn new(classes: Vec<String>, files: Vec<(PathBuf, Role)>, skipped: usize) -> Result<Self> {
+    fn new(classes: Vec<String>, files: Vec<(PathBuf, Role)>) -> Result<Self> {
         within("the number of classes", classes.len(), 1, MAX_CLASSES - 1)?;
         let mut origins = HashMap::new();
         let entry = |(path, role): (PathBuf, Role)| {
             let next = origins.len();
             Entry { origin: *origins.entry(origin(&path)).or_insert(next), path, role }
         };
-        Ok(Self { classes, entries: files.into_iter().map(entry).collect(), skipped })
+        Ok(Self { classes, entries: files.into_iter().map(entry).collect(), skipped: 0, unnamed: 0 })
+    }
+
+    /// How many events have no label. Each is taken for a sound outside the classes.
+    pub fn unnamed_events(&self) -> usize {
+        self.unnamed
     }
 
     /// How many files there are of each kind.

@@ -23,6 +23,10 @@ use crate::model::{WordModel, sigmoid};
 /// The hypotheses that are kept in each frame, with one model and with two.
 const TOKENS: [usize; 2] = [400, 2500];
 
+/// Above this signal to noise ratio few cells are masked, so paths drift further apart and the beam is at least this.
+const CLEAN_DB: f32 = 28.0;
+const CLEAN_BEAM: f32 = 600.0;
+
 /// However loud a cell is, it could be noise.
 const SUREST: f32 = 0.95;
 
@@ -158,7 +162,8 @@ impl Decoder {
                 .map(|grouping| (&grouping.labels, grouping.fragments.iter().map(|fragment| fragment.slot).collect())),
         };
         let fragments = grouping.as_ref().map_or(&[][..], |grouping| &grouping.fragments);
-        let pruning = options.pruning.unwrap_or(Pruning { beam: tuning.beam, tokens: TOKENS[self.models.len() - 1] });
+        let beam = if picture.snr_db > CLEAN_DB { tuning.beam.max(CLEAN_BEAM) } else { tuning.beam };
+        let pruning = options.pruning.unwrap_or(Pruning { beam, tokens: TOKENS[self.models.len() - 1] });
         let mut path = search(
             &self.graphs.iter().collect::<Vec<_>>(),
             fragments,

@@ -18,6 +18,8 @@ pub struct Picture {
     pub values: Grid,
     /// Each cell's decibels over the noise floor.
     pub prominence: Grid,
+    /// The decibels from the whole noise floor up to the sound's level.
+    pub snr_db: f32,
 }
 
 impl Picture {
@@ -33,6 +35,10 @@ impl Picture {
             None => levels[frame][column],
             Some(band) => levels[(frame + SPAN).min(levels.len() - 1)][band] - levels[frame.saturating_sub(SPAN)][band],
         };
-        Self { values: Grid::from_fn(power.len(), 2 * bands, value), prominence: prominence(power, &floor) }
+        Self {
+            values: Grid::from_fn(power.len(), 2 * bands, value),
+            prominence: prominence(power, &floor),
+            snr_db: 10.0 * (reference / floor.iter().sum::<f32>()).log10(),
+        }
     }
 }

@@ -1,5 +1,5 @@
 use overhear::Event;
-use overhear::events::{Names, Table, read_table};
+use overhear::events::{Names, Table, UNNAMED, read_table};
 use overhear::results::Format;
 use proptest::prelude::*;
 
@@ -58,6 +58,20 @@ fn raven_tables_and_audacity_tracks_belong_to_the_recordings_they_are_named_afte
         (name.to_owned(), if "be".contains(name) { Vec::new() } else { vec![Event::new(1.5, 2.0, "wren")] })
     };
     assert_eq!(read_table(folder.path()).unwrap(), Table::from(["a", "b", "c", "d", "e", "D:\\f.wav"].map(entry)));
+}
+
+#[test]
+fn a_box_that_was_never_named_is_kept_and_does_not_spoil_the_rest() {
+    let header = "Selection\tBegin Time (s)\tEnd Time (s)\tSpecies\tdistance\n";
+    for text in [
+        format!("{header}1\t1\t2\twren\n2\t3\t4\t\n"),
+        format!("{header}1\t1\t2\twren\n2\t3\t4"),
+        "1\t2\twren\n3\t4\t\n".into(),
+        "1\t2\twren\n3\t4".into(),
+    ] {
+        let events: Vec<_> = read(text.as_bytes()).unwrap().into_values().flatten().collect();
+        assert_eq!(events, [Event::new(1.0, 2.0, "wren"), Event::new(3.0, 4.0, UNNAMED)]);
+    }
 }
 
 #[test]
