@@ -1,5 +1,7 @@
 //! Grouping tracks into sounds, and judging which of those are alarms.
 
+use std::ops::Range;
+
 use super::tracks::Track;
 use crate::model::sigmoid;
 
@@ -11,6 +13,12 @@ const REACH: usize = 100;
 
 /// Voices, instruments and mains hum have partials below this. Alarms are built to be heard above them.
 const LOW_HZ: f32 = 380.0;
+
+/// A bark or a spoken syllable: at most this many frames, below this frequency, and falling by such a share in each frame.
+/// A yelping siren falls faster, and a wailing one more slowly.
+const CALL_FRAMES: usize = 22;
+const CALL_HZ: f32 = 1000.0;
+const CALL_FALL: Range<f32> = 0.01..0.05;
 
 /// The log-odds of an alarm are these weights times the terms of [`Group::terms`]. They were chosen on alarms mixed
 /// into speech, babble, music and ambience, and against everyday sounds.
@@ -84,9 +92,12 @@ impl Group<'_> {
         // A low tone that holds for more than about eight seconds is a machine's hum.
         let leader = self.tracks[0];
         let steady = || leader.peaks.iter().all(|peak| (peak.hz / self.hz - 1.0).abs() < 0.05);
+        let frames = leader.peaks.len();
+        let fall = (leader.peaks[0].hz / leader.peaks[frames - 1].hz).ln() / frames as f32;
         if self.hz < LOW_HZ
+            || (frames <= CALL_FRAMES && self.hz < CALL_HZ && CALL_FALL.contains(&fall))
             || self.power < 1e-3 * usual
-            || (self.hz < 1000.0 && leader.peaks.len() > 5 * REACH && steady())
+            || (self.hz < 1000.0 && frames > 5 * REACH && steady())
         {
             return 0.0;
         }

@@ -32,6 +32,9 @@ const WITHOUT_MODEL: Features = Features { frame: 1024, hop: 512, bands: 64, low
 /// Pauses of up to this many seconds do not end an alarm. A smoke alarm's three-pulse pattern rests for 1.5 s.
 const PAUSE: f64 = 1.7;
 
+/// The network alone places the ends of a beep less exactly, so a pause can seem this much longer to it.
+const NET_SLACK: f64 = 0.4;
+
 /// An alarm lasts at least this many seconds.
 const SHORTEST: f64 = 0.7;
 
@@ -120,7 +123,7 @@ impl Monitor {
         let rule = Rule {
             blur: 0,
             threshold: 1.0 - options.sensitivity,
-            gap: features.frames_in(PAUSE),
+            gap: features.frames_in(if method == Method::Net { PAUSE + NET_SLACK } else { PAUSE }),
             shortest: features.frames_in(SHORTEST),
         };
         let class = [Class { name: LABEL.into(), rule }];

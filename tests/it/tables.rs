@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use crate::common::{seeded, table};
 
 fn read(bytes: &[u8]) -> overhear::Result<Table> {
-    let file = tempfile::NamedTempFile::new().unwrap();
+    let file = tempfile::NamedTempFile::with_prefix("labels").unwrap();
     std::fs::write(&file, bytes).unwrap();
     read_table(file.path())
 }
