@@ -2,6 +2,7 @@
 //! mixtures".
 
 mod decode;
+mod doubt;
 mod evidence;
 mod mask;
 mod picture;

@@ -137,8 +137,7 @@ fn fragments_read_through_noise_on_the_gpu() {
 
 #[test]
 fn two_models_share_out_two_talkers() {
-    let ((low, low_truth), (high, high_truth)) = (string(5, 130.0, 52), string(5, 240.0, 53));
-    let (models, both) = ([("low".to_owned(), LOW.clone()), ("high".to_owned(), learn(240.0))], sum(&low, &high));
+    let models = [("low".to_owned(), LOW.clone()), ("high".to_owned(), learn(240.0))];
     let [first, second, decoder] =
         [&models[..1], &models[1..], &models].map(|models| Decoder::new(models.to_vec(), &Options::default()).unwrap());
     let errors = |decoding: &Decoding, source: usize, truth: &[Event]| {
@@ -146,13 +145,16 @@ fn two_models_share_out_two_talkers() {
             decoding.words.iter().filter(|found| found.source == source).map(|found| WORDS[found.word].0).collect();
         strsim::generic_levenshtein(&found, &labels(truth))
     };
-    let [first, second, decoding] = [&first, &second, &decoder].map(|decoder| decoder.decode(&both, RATE).unwrap());
-    let (apart, jointly) = (
-        errors(&first, 0, &low_truth) + errors(&second, 0, &high_truth),
-        errors(&decoding, 0, &low_truth) + errors(&decoding, 1, &high_truth),
-    );
+    let (mut apart, mut jointly) = (0, 0);
+    for seed in [52, 54, 56, 58, 60, 62] {
+        let ((low, low_truth), (high, high_truth)) = (string(5, 130.0, seed), string(5, 240.0, seed + 1));
+        let both = sum(&low, &high);
+        let [first, second, decoding] = [&first, &second, &decoder].map(|decoder| decoder.decode(&both, RATE).unwrap());
+        apart += errors(&first, 0, &low_truth) + errors(&second, 0, &high_truth);
+        jointly += errors(&decoding, 0, &low_truth) + errors(&decoding, 1, &high_truth);
+        assert!([1, 2].iter().all(|owner| decoding.marks.cells().iter().any(|mark| mark >> 6 == *owner)));
+    }
     assert!(jointly < apart, "{jointly} errors jointly, and {apart} apart");
-    assert!([1, 2].iter().all(|owner| decoding.marks.cells().iter().any(|mark| mark >> 6 == *owner)));
     assert_eq!(decoder.labels()[3], "high:ai");
 }
 
