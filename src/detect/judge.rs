@@ -19,6 +19,9 @@ const COUNT_SHARE: f32 = 0.6;
 /// The least probability that the expected number of sources can promote.
 const LEAST_PROMOTED: f32 = 0.1;
 
+/// A recorder's hiss lasts. It silences nothing below the first of these shares of a segment, and fully from the second.
+const HISS_SHARES: [f32; 2] = [0.4, 0.65];
+
 /// The filter that some settings ask for.
 pub fn design<'a>(settings: &Settings, mixtures: &'a [Mixture]) -> Design<'a> {
     let smoothing = match settings.readout {
@@ -75,7 +78,8 @@ impl Heard {
             let scale = (rule.ceiling / background.iter().sum::<f32>()).min(2.0);
             floor = background.iter().map(|power| power * scale + settings.veil()).collect();
         }
-        let (veil, steadiness) = (settings.veil(), level::steadiness(&totals));
+        let (veil, steadiness) =
+            (settings.veil(), level::steadiness(&totals) * log_odds.as_ref().map_or(0.0, lasting_hiss));
         let (totals, power) = (totals[present.clone()].to_vec(), power.slice(present).map(|power| power + veil));
         Self {
             number: segment.number,
@@ -154,6 +158,12 @@ impl Heard {
         }
         presence
     }
+}
+
+/// From 0 to 1: how far the guide hears hiss all through a segment, rather than in a spell of heavy rain.
+fn lasting_hiss(log_odds: &Grid) -> f32 {
+    let share = log_odds.column(log_odds.width() - 1).map(sigmoid).sum::<f32>() / log_odds.len().max(1) as f32;
+    ((share - HISS_SHARES[0]) / (HISS_SHARES[1] - HISS_SHARES[0])).clamp(0.0, 1.0)
 }
 
 /// Applies [`Smoothing::counting`]. `counted` gives the guide's own expected number of sources in a frame.
