@@ -175,7 +175,10 @@ impl Decoder {
 
         path.words.retain(|found| found.word < self.labels[found.source].len());
         let states = |found: &Found| self.models[found.source].vocabulary.words[found.word].states;
-        drop_doubtful(&mut path.words, &level::totals(&power), states);
+        // Only this method can leave a loud sound out of every word, which is what the doubt rests on.
+        if options.method == Method::Fragments {
+            drop_doubtful(&mut path.words, &level::totals(&power), states);
+        }
         let fragment = |frame: usize, band: usize| grouping.as_ref().and_then(|grouping| grouping.labels[frame][band]);
         let marks = Grid::from_fn(frames, features.bands, |frame, band| match fragment(frame, band) {
             Some(number) => 1 + (number % 63) as u8 + path.owners[number as usize].map_or(0, |source| 64 << source),
