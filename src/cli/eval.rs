@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use overhear::audio::{self, Reader};
 use overhear::eval::{AlarmErrors, Scores, Tallies, Tally, alarm_errors, evaluate, word_error_rate};
-use overhear::events::{Table, UNNAMED, read_table};
+use overhear::events::{Table, UNNAMED, check_spelling, read_table};
 use serde_json::{Map, Value, json};
 
 use super::show::{self, note, print, share, table};
@@ -43,6 +43,8 @@ fn named_events(path: &Path) -> Result<Table> {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (truth, found) = (named_events(&arguments.truth)?, named_events(&arguments.detected)?);
+    check_spelling(truth.values().chain(found.values()).flatten().map(|event| &event.label))
+        .map_err(anyhow::Error::msg)?;
     let scores = evaluate(&truth, &found)?;
     if let (0, Some(one), Some(other)) = (scores.shared_recordings, truth.keys().next(), found.keys().next()) {
         note(format_args!("warning: the tables share no recording: one names {one:?}, and the other {other:?}"));

@@ -3,11 +3,13 @@
 mod columns;
 mod names;
 mod read;
+mod spelling;
 
 pub use names::Names;
 pub(crate) use read::read_text;
 pub use read::{Table, UNNAMED, read_table};
 use serde::{Deserialize, Serialize};
+pub use spelling::check_spelling;
 
 use crate::clock::Clock;
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::audio;
 use crate::error::{Error, Result, within};
-use crate::events::{Names, UNNAMED, read_table};
+use crate::events::{Names, UNNAMED, check_spelling, read_table};
 use crate::model::MAX_CLASSES;
 
 /// What a recording that the labels do not name is taken for.
@@ -79,15 +79,7 @@ impl Listing {
         }
         let used: BTreeSet<&String> = named.into_iter().map(|event| &event.label).collect();
         let classes: Vec<String> = used.into_iter().filter(|label| !audio::is_background(label)).cloned().collect();
-        let mut spellings = HashMap::new();
-        if let Some((one, other)) =
-            classes.iter().find_map(|name| Some((spellings.insert(name.to_lowercase(), name)?, name)))
-        {
-            return Err(Error::content(
-                labels,
-                format!("the labels {one:?} and {other:?} differ only in case: spell them alike"),
-            ));
-        }
+        check_spelling(&classes).map_err(|problem| Error::content(labels, problem))?;
         let names = Names::new(recordings.iter().map(|recording| recording.name.as_str()));
         let mut events = vec![(unlabelled == Unlabelled::Empty).then(Vec::new); recordings.len()];
         for (name, rows) in &table {

@@ -1,5 +1,5 @@
 use overhear::Event;
-use overhear::events::{Names, Table, UNNAMED, read_table};
+use overhear::events::{Names, Table, UNNAMED, check_spelling, read_table};
 use overhear::results::Format;
 use proptest::prelude::*;
 
@@ -72,6 +72,15 @@ fn a_box_that_was_never_named_is_kept_and_does_not_spoil_the_rest() {
         let events: Vec<_> = read(text.as_bytes()).unwrap().into_values().flatten().collect();
         assert_eq!(events, [Event::new(1.0, 2.0, "wren"), Event::new(3.0, 4.0, UNNAMED)]);
     }
+}
+
+#[test]
+fn labels_that_only_look_different_are_refused() {
+    let check = |other: &str| check_spelling(&["grün", "grün", other].map(String::from));
+    for other in ["Grün", "grün.", "gru\u{308}n", "ｇrün"] {
+        assert!(check(other).unwrap_err().contains("spell them alike"), "{other}");
+    }
+    assert_eq!(check("grun"), Ok(()));
 }
 
 #[test]
