@@ -25,12 +25,12 @@ fn tone(seconds: f32, shape: impl Fn(f32) -> (f32, f32)) -> Vec<f32> {
 }
 
 /// Three half-second pulses, and a rest of a second and a half.
-fn smoke_alarm(hz: f32) -> Vec<f32> {
+pub fn smoke_alarm(hz: f32) -> Vec<f32> {
     tone(6.5, |time| (hz, f32::from(time % 1.0 < 0.5 && time % 4.0 < 3.0)))
 }
 
 /// A sound from 5 s on, in 16 s of a dog barking over hiss.
-fn scene(sound: &[f32]) -> Vec<f32> {
+pub fn scene(sound: &[f32]) -> Vec<f32> {
     let (mut samples, _) = synth::scene(&[(Animal::Dog, 1.0, 15.0)], 16.0, 1);
     let rng = &mut rng(1);
     samples.iter_mut().for_each(|sample| *sample = 0.5 * *sample + rng.random_range(-0.05..0.05));

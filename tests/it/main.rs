@@ -9,6 +9,7 @@ mod detect;
 mod engine;
 mod eval;
 mod filter;
+mod golden;
 mod model;
 mod report;
 mod results;

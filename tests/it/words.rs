@@ -41,7 +41,7 @@ fn word(number: usize, pitch: f32, rng: &mut impl Rng) -> Vec<f32> {
 }
 
 /// Words with pauses, over faint hiss.
-fn string(count: usize, pitch: f32, seed: u64) -> (Vec<f32>, Vec<Event>) {
+pub fn string(count: usize, pitch: f32, seed: u64) -> (Vec<f32>, Vec<Event>) {
     let (rng, mut samples, mut truth) = (&mut rng(seed), vec![0.0; 1600], Vec::new());
     for _ in 0..count {
         let (number, onset) = (rng.random_range(..WORDS.len()), samples.len() as f64 / 8000.0);
@@ -53,19 +53,19 @@ fn string(count: usize, pitch: f32, seed: u64) -> (Vec<f32>, Vec<Event>) {
 }
 
 /// Hiss, with a loud knock twice a second.
-fn noise(length: usize, seed: u64) -> Vec<f32> {
+pub fn noise(length: usize, seed: u64) -> Vec<f32> {
     let rng = &mut rng(seed);
     (0..length)
         .map(|index| rng.random_range(-1.0..1.0) * (0.04 + 0.4 * (-((index % 3700) as f32) / 250.0).exp()))
         .collect()
 }
 
-fn sum(a: &[f32], b: &[f32]) -> Vec<f32> {
+pub fn sum(a: &[f32], b: &[f32]) -> Vec<f32> {
     (0..a.len().max(b.len())).map(|index| a.get(index).unwrap_or(&0.0) + b.get(index).unwrap_or(&0.0)).collect()
 }
 
 /// Writes recordings and `labels.tsv`.
-fn corpus(folder: &Path, pitch: f32) {
+pub fn corpus(folder: &Path, pitch: f32) {
     let file = |seed: u64| {
         let (samples, truth) = string(6, pitch, seed);
         audio::save(&folder.join(format!("{seed}.wav")), &samples, RATE).unwrap();
