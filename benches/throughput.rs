@@ -1,51 +1,61 @@
-//! Scoring, the filter's whole step, and feature extraction, on every backend that there is.
+//! Scoring and detection through the library, on every backend that there is.
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
-use overhear::bench::Work;
-use overhear::engine::{Backend, SimdLevel, adapters};
-use overhear::features::{Extractor, Features};
-use overhear::filter::Filter;
-use overhear::synth::{Animal, SAMPLE_RATE};
+use overhear::detect::Options;
+use overhear::engine::{Backend, Engine, Likelihood, Query, SimdLevel, Source, adapters};
+use overhear::model::{Density, Mixture};
+use overhear::synth::Animal;
+use overhear::{Detector, Matrix, Model, Result};
 
-const FRAMES: usize = 20;
+const BANDS: usize = 32;
+const HYPOTHESES: usize = 65_536;
 
-fn filter(criterion: &mut Criterion) {
-    let work = Work::new(10, 32).expect("the sizes are in range");
-    let gpu = adapters()
-        .into_iter()
-        .take(1)
-        .flat_map(|adapter| [Backend::Gpu(adapter.clone()), Backend::GpuResident(adapter)]);
-    for backend in SimdLevel::available().into_iter().map(Backend::Cpu).chain(gpu) {
-        let mut group = criterion.benchmark_group(backend.to_string());
-        for particles in [4096, 65_536] {
-            let filter = Filter::new(&backend, &work.design(particles)).expect("the backend opens");
-            let mut batch = [work.query(filter.engine().likelihood(), 0, particles).expect("the indices are in range")];
-            let (mut scorer, streams) = (filter.engine().scorer(), [work.stream(0, FRAMES)]);
-            group.throughput(Throughput::Elements(particles as u64));
-            group.bench_function(BenchmarkId::new("score", particles), |bencher| {
-                bencher.iter(|| scorer.score(&mut batch).expect("it scores"))
-            });
-            group.throughput(Throughput::Elements((particles * FRAMES) as u64));
-            group.bench_function(BenchmarkId::new("step", particles), |bencher| {
-                bencher.iter(|| filter.run(&streams).expect("it runs"))
+fn backends() -> impl Iterator<Item = Backend> {
+    let gpu = adapters().into_iter().take(1).flat_map(|gpu| [Backend::Gpu(gpu.clone()), Backend::GpuResident(gpu)]);
+    SimdLevel::available().into_iter().map(Backend::Cpu).chain(gpu)
+}
+
+/// Hypotheses of two sources, among 10 classes of 32 components.
+fn query(backend: &Backend) -> Result<(Engine, Query)> {
+    let means = Matrix::from_shape_fn((32, BANDS), |(component, band)| 1.0 + ((component * band) % 7) as f32);
+    let mixture = Mixture::new(vec![1.0 / 32.0; 32], means.clone(), means, 0.5);
+    let engine = Engine::new(backend, Likelihood::new(Density::Log, &vec![mixture; 10], 4)?)?;
+    let mut query = Query::new(engine.likelihood(), HYPOTHESES);
+    query.frame.observe(&[5.0; BANDS]);
+    for index in 0..HYPOTHESES {
+        let source =
+            |first: usize| Source { class: (first + index % 5) as u16, component: (index % 31) as u8, gain: 0 };
+        query.set(index, &[source(0), source(5)])?;
+    }
+    Ok((engine, query))
+}
+
+fn score(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("score");
+    group.throughput(Throughput::Elements(HYPOTHESES as u64));
+    for backend in backends() {
+        let (engine, query) = query(&backend).expect("the backend opens");
+        let (mut scorer, mut batch) = (engine.scorer(), [query]);
+        group.bench_function(backend.to_string(), |bencher| {
+            bencher.iter(|| scorer.score(&mut batch).expect("it scores"))
+        });
+    }
+}
+
+/// An element is a second of audio.
+fn detect(criterion: &mut Criterion) {
+    let (mut group, samples) = (criterion.benchmark_group("detect"), Animal::Dog.calls(300.0, 0));
+    for backend in backends() {
+        let options = Options { backend: backend.clone(), ..Options::default() };
+        let detector = Model::built_in().and_then(|model| Detector::new(model, &options)).expect("the backend opens");
+        for rate in [16_000, 48_000] {
+            group.sample_size(10).throughput(Throughput::Elements(samples.len() as u64 / u64::from(rate)));
+            group.bench_function(BenchmarkId::new(backend.to_string(), rate), |bencher| {
+                bencher.iter(|| detector.detect(&samples, rate).expect("it detects"))
             });
         }
     }
 }
 
-fn features(criterion: &mut Criterion) {
-    let features =
-        Features { sample_rate: SAMPLE_RATE, frame: 1024, hop: 512, bands: 64, low_hz: 40.0, high_hz: 7600.0 };
-    let (extractor, samples) =
-        (Extractor::new(features).expect("the settings are in range"), Animal::Dog.calls(30.0, 0));
-    let mut group = criterion.benchmark_group("mel power");
-    group.throughput(Throughput::Elements(samples.len() as u64));
-    for rate in [SAMPLE_RATE, 44_100, 48_000] {
-        group.bench_function(BenchmarkId::from_parameter(rate), |bencher| {
-            bencher.iter(|| extractor.power(&samples, rate).expect("the rate is in range"))
-        });
-    }
-}
-
-criterion_group!(benches, filter, features);
+criterion_group!(benches, score, detect);
 criterion_main!(benches);

@@ -1,4 +1,4 @@
-// The summed-Gaussian likelihood of one hypothesis: the twin of src/engine/cpu/score.rs.
+// The summed-Gaussian likelihood of one hypothesis: the twin of src/engine/score.rs.
 // The host puts the constants in capitals before this file.
 
 struct Chunk {

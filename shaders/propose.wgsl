@@ -1,10 +1,10 @@
-// Births, deaths, injection, component redraws and gain steps: the twin of src/engine/cpu/propose.rs, which draws
+// Births, deaths, injection, component redraws and gain steps: the twin of src/filter/propose.rs, which draws
 // the same random numbers.
 
 // The components' alias tables, and from SUBSETS_AT the subsets of the classes.
 @group(0) @binding(2) var<storage, read> tables: array<u32>;
 // For each frame: evidence, the births' alias table, and their corrections, with CLASSES entries each.
-@group(0) @binding(3) var<storage, read> advice: array<u32>;
+@group(0) @binding(3) var<storage, read> guidance: array<u32>;
 
 struct Proposal {
     hypothesis: Hypothesis,
@@ -28,8 +28,8 @@ fn pick(random: u32, len: u32, entry: u32) -> u32 {
     return select(entry & ((1u << ALIAS_BITS) - 1u), column(random, len), fraction < (entry >> ALIAS_BITS));
 }
 
-// `advice_at` is EMPTY where there is none.
-fn birth_and_death(parent: Hypothesis, key: u32, particle: u32, advice_at: u32) -> Proposal {
+// `guidance_at` is EMPTY where there is none.
+fn birth_and_death(parent: Hypothesis, key: u32, particle: u32, guidance_at: u32) -> Proposal {
     var out = Proposal(parent, 0.0);
     let event = child(child(key, DRAW_EVENT), particle);
     let choice = child(child(key, DRAW_CHOICE), particle);
@@ -40,13 +40,13 @@ fn birth_and_death(parent: Hypothesis, key: u32, particle: u32, advice_at: u32) 
     var carried = EMPTY;
     if event >> 8u < BIRTH {
         var kind = column(choice, CLASSES - count);
-        if advice_at != EMPTY {
-            kind = pick(choice, CLASSES, advice[advice_at + CLASSES + column(choice, CLASSES)]);
-            out.prior = bitcast<f32>(advice[advice_at + 2u * CLASSES + kind]);
+        if guidance_at != EMPTY {
+            kind = pick(choice, CLASSES, guidance[guidance_at + CLASSES + column(choice, CLASSES)]);
+            out.prior = bitcast<f32>(guidance[guidance_at + 2u * CLASSES + kind]);
         }
         for (var slot = 0u; slot < SLOTS; slot++) {
             let held = out.hypothesis[slot] >> 16u;
-            kind = select(kind + u32(held <= kind), select(kind, EMPTY, held == kind), advice_at != EMPTY);
+            kind = select(kind + u32(held <= kind), select(kind, EMPTY, held == kind), guidance_at != EMPTY);
         }
         let gain = (((event & 255u) * (HIGHEST_GAIN - LOWEST_GAIN + 1u)) >> 8u) + LOWEST_GAIN;
         carried = select(EMPTY, (kind << 16u) | (COMPONENTS << 8u) | gain, count < SLOTS && kind < CLASSES);
@@ -61,8 +61,8 @@ fn birth_and_death(parent: Hypothesis, key: u32, particle: u32, advice_at: u32) 
     return out;
 }
 
-fn propose(parent: Hypothesis, key: u32, frame: u32, particle: u32, advice_at: u32) -> Proposal {
-    var out = birth_and_death(parent, key, particle, advice_at);
+fn propose(parent: Hypothesis, key: u32, frame: u32, particle: u32, guidance_at: u32) -> Proposal {
+    var out = birth_and_death(parent, key, particle, guidance_at);
 
     let injected = select(INJECTED, PARTICLES, frame == 0u);
     if injected > 0u {
@@ -88,8 +88,8 @@ fn propose(parent: Hypothesis, key: u32, frame: u32, particle: u32, advice_at: u
             let up = (random & 255u) < GAIN_STEP && gain < HIGHEST_GAIN;
             let down = ((random & 255u) ^ 255u) < GAIN_STEP && gain > LOWEST_GAIN;
             out.hypothesis[slot] = (word & 0xffff0000u) | (component << 8u) | (gain + u32(up) - u32(down));
-            if advice_at != EMPTY {
-                out.prior += bitcast<f32>(advice[advice_at + (word >> 16u)]);
+            if guidance_at != EMPTY {
+                out.prior += bitcast<f32>(guidance[guidance_at + (word >> 16u)]);
             }
         }
     }

@@ -1,7 +1,7 @@
-// Systematic resampling: the twin of src/engine/cpu/resample.rs.
+// Systematic resampling: the twin of src/filter/resample.rs.
 // Each buffer holds two generations of every stream, for even and odd frames.
 
-struct Share {
+struct Offspring {
     top: f32,
     total: u32,
     first_child: u32,
@@ -12,7 +12,7 @@ struct Share {
 
 @group(0) @binding(4) var<storage, read_write> planes: array<u32>;
 @group(0) @binding(5) var<storage, read_write> sums: array<u32>;
-@group(0) @binding(6) var<storage, read_write> shares: array<Share>;
+@group(0) @binding(6) var<storage, read_write> shares: array<Offspring>;
 
 const GROUP = 16u;
 const LOWEST = -3e38f;
@@ -80,7 +80,7 @@ fn weigh(tile: u32, lane: u32, log_weight: f32) {
 
 // Shares a stream's children among its tiles. The CPU counts them in f64. Here they are counted in fixed point,
 // with as many fraction bits as their number leaves.
-fn allot(first: u32, lane: u32, offset: u32) {
+fn offspring_counts(first: u32, lane: u32, offset: u32) {
     let run = (TILES + TILE - 1u) / TILE;
     let start = first + min(lane * run, TILES);
     let end = first + min((lane + 1u) * run, TILES);
@@ -114,7 +114,7 @@ fn allot(first: u32, lane: u32, offset: u32) {
 
 // The hypothesis that a child descends from, by two binary searches. Rounding can leave the last child or two
 // without a tile, and they follow the one before.
-fn descend(first: u32, particle: u32) -> Hypothesis {
+fn ancestors(first: u32, particle: u32) -> Hypothesis {
     let wanted = min(particle, max(shares[first + TILES - 1u].end_child, 1u) - 1u);
     var passed = 0u;
     for (var step = TILE_SEARCH; step > 0u; step >>= 1u) {

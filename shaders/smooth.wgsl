@@ -1,4 +1,4 @@
-// The backward pass: the twin of src/engine/smooth.rs. Each invocation takes one class of one stream.
+// The backward pass: the twin of src/filter/smooth.rs. Each invocation takes one class of one stream.
 // A dispatch goes back over at most SMOOTHED frames, since some drivers end longer loops early.
 
 fn portion(part: f32, other: f32) -> f32 {

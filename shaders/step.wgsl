@@ -1,16 +1,16 @@
-// A frame of the resident filter is `advance` over every tile, `share` over every stream, and then `census`.
+// A frame of the resident filter is `advance` over every tile, `offspring` over every stream, and then `marginals`.
 
 struct Stream {
     key: u32,
     frames: u32,
-    advised: u32,
+    guided: u32,
     // The row of its first frame in the answers.
     first_row: u32,
     // The frame that it has reached.
     frame: u32,
 }
 
-// Work is split into dispatches, and each has its own place.
+// Workload is split into dispatches, and each has its own place.
 struct Dispatch {
     first: u32,
     streams: u32,
@@ -29,11 +29,11 @@ fn advance(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index)
     let tile = generation(number, stream.frame) + within;
     var log_weight = LOWEST;
     if particle < PARTICLES {
-        // The first frame's hypotheses are all injected, so whatever they descend from is harmless.
-        let parent = descend(generation(number, stream.frame + 1u), particle);
+        // The first frame's hypotheses are all injected, so whatever they ancestors from is harmless.
+        let parent = ancestors(generation(number, stream.frame + 1u), particle);
         let input = (stream.frame % WINDOW) * dispatch.streams + number;
-        let advice_at = select(EMPTY, input * 3u * CLASSES, stream.advised != 0u);
-        var proposal = propose(parent, child(stream.key, stream.frame), stream.frame, particle, advice_at);
+        let guidance_at = select(EMPTY, input * 3u * CLASSES, stream.guided != 0u);
+        var proposal = propose(parent, child(stream.key, stream.frame), stream.frame, particle, guidance_at);
         for (var slot = 0u; slot < SLOTS; slot++) {
             planes[(tile * SLOTS + slot) * TILE + lane] = proposal.hypothesis[slot];
         }
@@ -43,7 +43,7 @@ fn advance(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index)
 }
 
 @compute @workgroup_size(TILE)
-fn share(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lane: u32) {
+fn offspring(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lane: u32) {
     let stream = streams[group.x];
-    allot(generation(group.x, stream.frame), lane, child(child(stream.key, stream.frame), DRAW_COMB));
+    offspring_counts(generation(group.x, stream.frame), lane, child(child(stream.key, stream.frame), DRAW_COMB));
 }

@@ -32,6 +32,9 @@ pub enum Error {
     /// The GPU cannot be used, or stopped working.
     #[error("{0}")]
     Gpu(String),
+    /// The caller asked for the work to stop.
+    #[error("cancelled")]
+    Cancelled,
 }
 
 impl Error {
@@ -51,6 +54,16 @@ pub(crate) fn within<T: PartialOrd + std::fmt::Display>(name: &str, value: T, lo
     } else {
         Err(Error::Invalid(format!("{name} must be from {low} to {high}, not {value}")))
     }
+}
+
+/// The same for several values.
+pub(crate) fn all_within<T: PartialOrd + std::fmt::Display + Copy>(
+    name: &str,
+    values: impl IntoIterator<Item = T>,
+    low: T,
+    high: T,
+) -> Result<()> {
+    values.into_iter().try_for_each(|value| within(name, value, low, high))
 }
 
 /// Refuses two sizes that should be equal, naming both.

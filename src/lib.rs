@@ -20,49 +20,57 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Below them, [`filter`] is the particle filter and [`engine`] scores its hypotheses. All parallel work runs on the
-//! current rayon pool, and no result depends on its size. The library never prints or exits.
+//! [`alarms`] and [`words`] are two more recognisers, and [`engine`] scores hypotheses for a filter of your own. All
+//! parallel work runs on the current rayon pool, and no result depends on its size. The library never prints or exits.
+//!
+//! The Cargo features `gpu` (the GPU backends) and `cli` (the command, which needs `gpu`) are on by default.
 
 #![warn(missing_docs)]
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, unused_variables))]
 
 pub mod alarms;
 pub mod audio;
-pub mod bench;
-pub mod clips;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod clock;
-pub mod detect;
 pub mod engine;
 mod error;
 pub mod eval;
 pub mod events;
-pub mod features;
-pub mod filter;
-pub mod fragments;
+mod features;
+mod file;
+mod filter;
+mod fragments;
 mod gmm;
-mod grid;
-pub mod guide;
-pub mod hmm;
-pub mod mix;
+mod guide;
+mod hmm;
+#[cfg(feature = "cli")]
+mod lab;
+mod matrix;
 pub mod model;
+#[cfg(feature = "cli")]
 mod output;
-pub mod plot;
-pub mod report;
-pub mod results;
-pub mod simulate;
+mod pipeline;
+mod sounds;
 pub mod synth;
 pub mod train;
 pub mod words;
 
+/// The options and results of every recogniser.
+pub mod detect {
+    pub use crate::pipeline::{Detail, Detection, Listener, Mark, Options, Recogniser, Spectrogram, Update};
+}
+
 pub use clock::Clock;
-pub use detect::Detector;
 pub use error::{Error, Result};
 pub use events::Event;
-pub use grid::Grid;
+pub use matrix::Matrix;
 pub use model::Model;
-pub use output::AtomicFile;
+pub use sounds::Detector;
 
 #[cfg(test)]
 extern crate self as overhear;
 #[cfg(test)]
-#[path = "../tests/it/support.rs"]
+#[path = "../tests/unit/mod.rs"]
 mod testing;

@@ -63,7 +63,7 @@ pub fn groups<'a>(tracks: &'a [Track], totals: &[f32]) -> Vec<Group<'a>> {
     }
     groups.sort_by_key(|group| group.tracks[0].start);
     let usual = totals.iter().sum::<f32>() / totals.len().max(1) as f32;
-    let chances: Vec<f32> = groups.iter().map(|group| group.judge(&groups, totals, usual)).collect();
+    let chances: Vec<f32> = groups.iter().map(|group| group.chance_of_alarm(&groups, totals, usual)).collect();
     groups.iter_mut().zip(chances).for_each(|(group, chance)| group.chance = chance);
     groups
 }
@@ -88,7 +88,7 @@ fn belong_together(leader: &Track, other: &Track) -> bool {
 }
 
 impl Group<'_> {
-    fn judge(&self, all: &[Group], totals: &[f32], usual: f32) -> f32 {
+    fn chance_of_alarm(&self, all: &[Group], totals: &[f32], usual: f32) -> f32 {
         // A low tone that holds for more than about eight seconds is a machine's hum.
         let leader = self.tracks[0];
         let steady = || leader.peaks.iter().all(|peak| (peak.hz / self.hz - 1.0).abs() < 0.05);
@@ -109,27 +109,16 @@ impl Group<'_> {
         let (leader, frames) = (self.tracks[0], self.tracks[0].peaks.len() as f32);
         let during = totals[leader.start..leader.end()].iter().sum::<f32>() / frames;
         let bends = leader.peaks.windows(3).map(|peaks| (peaks[0].hz - 2.0 * peaks[1].hz + peaks[2].hz).abs());
-        let [early, late] = [0, 1].map(|half| {
-            leader
-                .peaks
-                .chunks(leader.peaks.len() / 2)
-                .nth(half)
-                .into_iter()
-                .flatten()
-                .map(|peak| peak.power)
-                .sum::<f32>()
-        });
+        let half = leader.peaks.len() / 2;
+        let [early, late] =
+            [0, half].map(|from| leader.peaks[from..][..half].iter().map(|peak| peak.power).sum::<f32>());
         let from = all.partition_point(|other| other.tracks[0].start + REACH < leader.start);
         let near = all[from..].iter().take_while(|other| other.tracks[0].start < leader.end() + REACH);
         let alike = near.filter(|other| {
             (other.hz / self.hz - 1.0).abs() < 0.012 && (0.3..3.3).contains(&(other.power / self.power))
         });
-        let low: f32 = self
-            .tracks
-            .iter()
-            .filter(|track| track.peaks[0].hz < LOW_HZ)
-            .map(|track| track.mean(|peak| peak.power))
-            .sum();
+        let low = self.tracks.iter().filter(|track| track.peaks[0].hz < LOW_HZ);
+        let low: f32 = low.map(|track| track.mean(|peak| peak.power)).sum();
         [
             1.0,
             // Height, duration, and the duration with its repetitions.

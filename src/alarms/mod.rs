@@ -4,30 +4,28 @@
 mod groups;
 mod tracks;
 
-use std::ops::ControlFlow;
+use std::sync::Arc;
 
-use crate::audio::{self, Recording};
-use crate::clock::Clock;
-use crate::detect::detection::{self, Details};
-use crate::detect::judge::Heard;
-use crate::detect::live::{Ear, Window};
-use crate::detect::pipeline::{self, Analysis, Plan};
-use crate::detect::tones::Tone;
-use crate::detect::tracker::{Frames, Tracker};
-use crate::detect::{Detail, Detection, Detector, Listener, Recogniser};
+use crate::audio;
 use crate::engine::Backend;
 use crate::error::{Error, Result, within};
-use crate::features::{CORE, Extractor, Features, MARGIN, Piece, level};
-use crate::grid::Grid;
-use crate::model::{Class, Confidence, Rule, sigmoid};
+use crate::features::{CORE, Extractor, Features, MARGIN, level};
+use crate::matrix::{Matrix, Rows};
+use crate::model::{Class, Confidence, Model, Rule, sigmoid};
+use crate::pipeline::tones::Tone;
+use crate::pipeline::{
+    Detail, FrameScores, Inferred, Kind, Legend, Mark, Options, Piece, Plan, Recogniser, Stages, ThresholdDecoder,
+};
+use crate::sounds::Sounds;
+use crate::sounds::normalise::Normalised;
 
 /// The label of every event, and the class that a model must have.
-pub const LABEL: &str = "alarm";
+const LABEL: &str = "alarm";
 
 /// The frames that sinusoids are tracked in, and those of results where there is no model.
 const TRACKING: Features =
     Features { sample_rate: 16_000, frame: 512, hop: 256, bands: 1, low_hz: 0.0, high_hz: 7600.0 };
-const WITHOUT_MODEL: Features = Features { frame: 1024, hop: 512, bands: 64, low_hz: 40.0, ..TRACKING };
+pub(crate) const WITHOUT_MODEL: Features = Features { frame: 1024, hop: 512, bands: 64, low_hz: 40.0, ..TRACKING };
 
 /// Pauses of up to this many seconds do not end an alarm. A smoke alarm's three-pulse pattern rests for 1.5 s.
 const PAUSE: f64 = 1.7;
@@ -45,247 +43,149 @@ const SPREAD: f64 = 0.4;
 const WEIGHTS: [[f32; 3]; 3] = [[0.0, 1.0, -0.3], [1.0, 0.0, -1.8], [0.4, 0.7, -1.2]];
 
 /// Which system listens.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
     /// Tracks of spectral peaks, grouped and judged; it needs no model
     Sinusoids,
-    /// A model from `overhear train`, on an `alarm` and a `background` folder
+    /// A model from training, on an `alarm` and a `background` folder
     Net,
     /// Both, since they fail in different places
     Combined,
 }
 
-/// How to listen.
-#[derive(Clone, Copy, Debug)]
-pub struct Options {
-    /// The system. By default it is the combination where there is a model, and otherwise sinusoids.
-    pub method: Option<Method>,
-    /// From 0 to 1: higher misses fewer alarms, and gives more false ones.
-    pub sensitivity: f32,
-    /// The one channel to listen to, from 0, instead of the mean of all.
-    pub channel: Option<usize>,
-    /// Events of lower confidence are left out.
-    pub min_confidence: f32,
-    /// What to keep besides events. A spectrogram has two bytes for each band: the levels, and then 0 where there is
-    /// no track, or 1 to 63 by its group, plus 64 if that was taken for an alarm.
-    pub detail: Detail,
-}
+/// Finds smoke alarms, timers, phones and sirens.
+pub type AlarmDetector = Recogniser<Alarms>;
 
-impl Default for Options {
-    fn default() -> Self {
-        Self { method: None, sensitivity: 0.5, channel: None, min_confidence: 0.0, detail: Detail::Events }
+impl AlarmDetector {
+    /// Takes a model that has a class called `alarm`, unless the method is sinusoids. By default the method is the
+    /// combination where there is a model. A `sensitivity` above 0.5 misses fewer alarms, and gives more false ones.
+    pub fn new(model: Option<Model>, method: Option<Method>, sensitivity: f32, options: &Options) -> Result<Self> {
+        within("the sensitivity", sensitivity, 0.01, 0.99)?;
+        let method = method.unwrap_or(if model.is_some() { Method::Combined } else { Method::Sinusoids });
+        let features = model.as_ref().map_or(WITHOUT_MODEL, |model| model.settings.features);
+        let class = model.as_ref().and_then(|model| model.classes().position(|name| name.eq_ignore_ascii_case(LABEL)));
+        let net = match (method, model.zip(class)) {
+            (Method::Sinusoids, _) => None,
+            (_, Some((model, class))) => Some((Sounds::new(model, options)?, class)),
+            (_, None) => {
+                return Err(Error::Invalid(
+                    "this method needs a model that was trained on an `alarm` and a `background` folder".into(),
+                ));
+            }
+        };
+        let gap = features.frames_in(if method == Method::Net { PAUSE + NET_SLACK } else { PAUSE });
+        let rule = Rule { blur: 0, threshold: 1.0 - sensitivity, gap, shortest: features.frames_in(SHORTEST) };
+        let (tracking, marked) = (Extractor::new(TRACKING)?, matches!(options.detail, Detail::Spectrogram { .. }));
+        Self::with_stages(Alarms { net, method, features, tracking, rule, marked }, options)
     }
 }
 
-/// An alarm detector.
-pub struct Monitor {
+/// The stages of an [`AlarmDetector`].
+pub struct Alarms {
     /// The network, and the position of its alarm class.
-    net: Option<(Detector, usize)>,
+    net: Option<(Sounds, usize)>,
     method: Method,
-    extractor: Extractor,
+    features: Features,
     tracking: Extractor,
-    class: [Class; 1],
-    options: Options,
+    rule: Rule,
+    marked: bool,
 }
 
-/// What is known of a piece before the network's filter has run.
-pub(crate) struct Observed {
-    net: Option<Heard>,
+/// What is known of a piece before the network has run.
+pub struct Tracked {
+    net: Option<Normalised>,
     /// For each frame of the core: its power, and the best chance of any group of tracks.
     totals: Vec<f32>,
     chances: Vec<f32>,
     tones: Vec<Tone>,
-    picture: Option<Grid<u8>>,
+    marks: Option<Matrix<Mark>>,
 }
 
-impl Monitor {
-    /// The frames and bands of its results, with a model of these features or with none.
-    pub fn features(model: Option<Features>) -> Features {
-        model.unwrap_or(WITHOUT_MODEL)
+impl Alarms {
+    fn combine(&self, tracked: &Tracked, net: Option<(&Matrix, usize)>) -> Inferred<FrameScores> {
+        let [of_net, of_tracks, bias] = WEIGHTS[self.method as usize];
+        let reach = if self.method == Method::Combined { self.features.frames_in(SPREAD) } else { 0 };
+        let log_odds = |chance: f32| ((chance + 0.005) / (1.005 - chance)).ln();
+        let presence = Matrix::from_shape_fn((tracked.totals.len(), 1), |(frame, _)| {
+            let near = tracked.chances[frame.saturating_sub(reach)..].iter().take(frame.min(reach) + reach + 1);
+            let tracks = log_odds(near.fold(0f32, |best, &chance| best.max(chance)));
+            let net = net.map_or(0.0, |(presence, class)| log_odds(presence[[frame, class]]));
+            f32::from(tracked.totals[frame] > level::SILENCE) * sigmoid(of_net * net + of_tracks * tracks + bias)
+        });
+        let (totals, tones, marks) = (tracked.totals.clone(), tracked.tones.clone(), tracked.marks.clone());
+        let scores = FrameScores { support: presence.clone(), presence: presence.clone(), totals, tones };
+        Inferred { scores, probabilities: presence, marks }
+    }
+}
+
+impl Stages for Alarms {
+    type Features = Tracked;
+    type Decoder = ThresholdDecoder;
+
+    fn plan(&self) -> Plan {
+        let (features, batch_size) = (self.features, self.net.as_ref().map_or(1, |(net, _)| net.plan().batch_size));
+        Plan { features, core: CORE, margin: MARGIN.max(features.frames_in(2.0)), samples: true, batch_size }
     }
 
-    /// Takes a detector for a model that has a class called `alarm`, unless the method is sinusoids alone.
-    pub fn new(net: Option<Detector>, options: Options) -> Result<Self> {
-        within("the sensitivity", options.sensitivity, 0.01, 0.99)?;
-        within("the least confidence", options.min_confidence, 0.0, 1.0)?;
-        let method = options.method.unwrap_or(if net.is_some() { Method::Combined } else { Method::Sinusoids });
-        let features = Self::features(net.as_ref().map(|net| net.model().settings.features));
-        let with_class = |net: Detector| {
-            let class = net.model().settings.classes.iter().position(|class| class.name.eq_ignore_ascii_case(LABEL));
-            Some((net, class?))
-        };
-        let net = net.filter(|_| method != Method::Sinusoids).and_then(with_class);
-        if net.is_none() && method != Method::Sinusoids {
-            return Err(Error::Invalid(
-                "this method needs a model that was trained on an `alarm` and a `background` folder".into(),
-            ));
-        }
-        let rule = Rule {
-            blur: 0,
-            threshold: 1.0 - options.sensitivity,
-            gap: features.frames_in(if method == Method::Net { PAUSE + NET_SLACK } else { PAUSE }),
-            shortest: features.frames_in(SHORTEST),
-        };
-        let class = [Class { name: LABEL.into(), rule }];
-        Ok(Self {
-            net,
-            method,
-            extractor: Extractor::new(features)?,
-            tracking: Extractor::new(TRACKING)?,
-            class,
-            options,
-        })
+    fn legend(&self) -> Legend {
+        Legend::new(Kind::Alarms, self.features, [LABEL.into()])
     }
 
-    /// Listens to mono samples, with full scale at 1.
-    pub fn detect(&self, samples: &[f32], sample_rate: u32) -> Result<Detection> {
-        pipeline::run_on_samples(self, samples, sample_rate)
-    }
-
-    /// Starts listening to a live feed of mono samples at some rate.
-    pub fn listener(&self, sample_rate: u32) -> Result<Listener<'_>> {
-        Listener::new(self, self.plan(), self.keeper().0, sample_rate, self.options.min_confidence)
-    }
-
-    fn observe(&self, window: &Window) -> Result<Observed> {
-        let (features, core) = (self.extractor.features(), window.core.clone());
-        let net = self.net.as_ref().map(|(net, _)| net.observe(window));
-        let pictured = matches!(self.options.detail, Detail::Spectrogram { .. });
-        let (mut chances, mut marks) =
-            (vec![0f32; core.len()], Grid::filled(if pictured { core.len() } else { 0 }, features.bands, 0u8));
-        let samples = audio::resample(window.samples, features.sample_rate, TRACKING.sample_rate)?;
-        let ((tracks, totals), mut tones) = (tracks::find(&self.tracking, &samples), Vec::new());
-        for (number, group) in
-            groups::groups(&tracks, &totals).iter().enumerate().filter(|(_, group)| pictured || group.chance > 0.0)
-        {
-            let mark = 1 + (number % 63) as u8 + 64 * u8::from(group.chance > self.class[0].rule.threshold);
+    fn features(&self, piece: Piece) -> Result<Tracked> {
+        let (features, core) = (&self.features, piece.core.clone());
+        let samples = audio::resample(&piece.samples, features.sample_rate, TRACKING.sample_rate)?;
+        let (tracks, totals) = tracks::find(&self.tracking, &samples);
+        let (mut chances, mut tones) = (vec![0f32; core.len()], Vec::new());
+        let mut marks = self.marked.then(|| Matrix::<Mark>::default((core.len(), features.bands)));
+        let groups = groups::groups(&tracks, &totals);
+        for (number, group) in groups.iter().enumerate().filter(|(_, group)| self.marked || group.chance > 0.0) {
+            let mark = Mark::new(number, (group.chance > self.rule.threshold).then_some(0));
             for (rank, track) in group.tracks.iter().enumerate() {
                 for (frame, peak) in (track.start..).zip(&track.peaks) {
                     let [from, to] = [frame, frame + 1].map(|frame| features.frame_at(TRACKING.boundary(frame)));
-                    for row in
-                        (from..to.max(from + 1)).filter(|frame| core.contains(frame)).map(|frame| frame - core.start)
-                    {
+                    for row in (from.max(core.start)..to.max(from + 1).min(core.end)).map(|frame| frame - core.start) {
                         chances[row] = chances[row].max(if rank == 0 { group.chance } else { 0.0 });
-                        tones.extend((group.chance > 0.02).then_some(Tone {
-                            frame: row,
-                            hz: peak.hz,
-                            weight: peak.power * group.chance,
-                        }));
-                        let band = ((features.position(peak.hz) - 0.5) as usize).min(features.bands - 1);
-                        marks.rows_mut().nth(row).into_iter().for_each(|row| row[band] = row[band].max(mark));
+                        let tone = Tone { frame: row, hz: peak.hz, weight: peak.power * group.chance };
+                        tones.extend((group.chance > 0.02).then_some(tone));
+                        if let Some(marks) = &mut marks {
+                            let band = ((features.position(peak.hz) - 0.5) as usize).min(features.bands - 1);
+                            marks[[row, band]] = marks[[row, band]].max(mark);
+                        }
                     }
                 }
             }
         }
         tones.sort_by_key(|tone| tone.frame);
-        let power = window.power.slice(core);
-        let picture = pictured.then(|| detection::levels(&power).beside(&marks));
-        Ok(Observed { net, totals: level::totals(&power), chances, tones, picture })
+        let totals = level::totals(&piece.power.copy_rows(core));
+        let net = self.net.as_ref().map(|(net, _)| net.features(piece)).transpose()?;
+        Ok(Tracked { net, totals, chances, tones, marks })
     }
 
-    fn combine(&self, observed: &Observed, net: Option<(&Frames, usize)>) -> Frames {
-        let [of_net, of_tracks, bias] = WEIGHTS[self.method as usize];
-        let reach = if self.method == Method::Combined { self.extractor.features().frames_in(SPREAD) } else { 0 };
-        let log_odds = |chance: f32| ((chance + 0.005) / (1.005 - chance)).ln();
-        let presence = Grid::from_fn(observed.totals.len(), 1, |frame, _| {
-            let tracks = observed.chances[frame.saturating_sub(reach)..]
-                .iter()
-                .take(frame.min(reach) + reach + 1)
-                .fold(0f32, |best, &chance| best.max(chance));
-            let net = net.map_or(0.0, |(frames, class)| log_odds(frames.presence[frame][class]));
-            f32::from(observed.totals[frame] > level::SILENCE)
-                * sigmoid(of_net * net + of_tracks * log_odds(tracks) + bias)
-        });
-        Frames { support: presence.clone(), presence, totals: observed.totals.clone(), tones: observed.tones.clone() }
-    }
-}
-
-impl Analysis for Monitor {
-    type Heard = Observed;
-    type Judged = Frames;
-    type Keeper<'a> = (Tracker<'a>, Details);
-
-    fn plan(&self) -> Plan {
-        let (features, streams) = (*self.extractor.features(), 6 * rayon::current_num_threads());
-        let margin = MARGIN.max(features.frames_in(2.0));
-        Plan {
-            features,
-            core: CORE,
-            margin,
-            channel: self.options.channel,
-            streams: self.net.as_ref().map_or(streams, |(net, _)| net.plan().streams),
-        }
-    }
-
-    fn hear(&self, Piece { number, samples, core, .. }: Piece, sample_rate: u32) -> Result<(usize, Observed)> {
-        let features = self.extractor.features();
-        let samples = audio::resample(&samples, sample_rate, features.sample_rate)?;
-        let power = self.extractor.power(&samples, features.sample_rate)?;
-        let core = core.start.min(power.len())..core.end.min(power.len());
-        Ok((core.len(), self.observe(&Window { number, samples: &samples, power: &power, sample_rate, core })?))
-    }
-
-    fn judge(&self, observed: &[&Observed]) -> Result<Vec<Frames>> {
+    fn infer(&self, batch: &[&Tracked]) -> Result<Vec<Inferred<FrameScores>>> {
         let Some((net, class)) = &self.net else {
-            return Ok(observed.iter().map(|observed| self.combine(observed, None)).collect());
+            return Ok(batch.iter().map(|piece| self.combine(piece, None)).collect());
         };
-        let frames = net.judge(&observed.iter().filter_map(|observed| observed.net.as_ref()).collect::<Vec<_>>())?;
-        Ok(observed
+        let inferred = net.infer(&batch.iter().filter_map(|piece| piece.net.as_ref()).collect::<Vec<_>>())?;
+        Ok(batch
             .iter()
-            .zip(&frames)
-            .map(|(observed, frames)| self.combine(observed, Some((frames, *class))))
+            .zip(inferred)
+            .map(|(piece, net)| self.combine(piece, Some((&net.probabilities, *class))))
             .collect())
     }
 
-    fn keeper(&self) -> Self::Keeper<'_> {
-        (Tracker::new(*self.extractor.features(), &self.class, Confidence::PLAIN), Details::new(self.options.detail))
-    }
-
-    fn keep(&self, (tracker, details): &mut Self::Keeper<'_>, observed: &Observed, frames: Frames) {
-        tracker.push(&frames);
-        details.push_piece(&frames.presence, observed.picture.as_ref());
-    }
-
-    fn finish(&self, (mut tracker, details): Self::Keeper<'_>, duration: f64, start_time: Option<Clock>) -> Detection {
-        details.into_detection(
-            tracker.finish(duration),
-            duration,
-            start_time,
-            self.options.channel,
-            self.options.min_confidence,
+    fn decoder(&self) -> ThresholdDecoder {
+        ThresholdDecoder::new(
+            self.features,
+            Arc::new([Class { name: LABEL.into(), rule: self.rule }]),
+            Confidence::PLAIN,
         )
-    }
-}
-
-impl Ear for Monitor {
-    fn extractor(&self) -> &Extractor {
-        &self.extractor
-    }
-
-    fn answer(&self, window: &Window) -> Result<Vec<Frames>> {
-        self.judge(&[&self.observe(window)?])
-    }
-}
-
-impl Recogniser for Monitor {
-    fn detect_files(
-        &self,
-        recordings: &[Recording],
-        progress: impl FnMut(f64),
-        done: impl FnMut(&Recording, Result<Detection>) -> ControlFlow<()>,
-    ) -> Result<()> {
-        pipeline::run(self, recordings, progress, done)
     }
 
     fn fingerprint(&self) -> String {
-        format!("{:?} {:?}", self.options, self.net.as_ref().map(|(net, _)| net.fingerprint()))
+        format!("{:?} {:?} {:?}", self.method, self.rule, self.net.as_ref().map(|(net, _)| net.fingerprint()))
     }
 
-    fn backend(&self) -> Backend {
-        self.net.as_ref().map_or_else(Backend::cpu, |(net, _)| net.backend())
-    }
-
-    fn fell_back(&self) -> Option<&str> {
-        self.net.as_ref()?.0.fell_back()
+    fn backend(&self) -> (Backend, Option<&str>) {
+        self.net.as_ref().map_or_else(|| (Backend::cpu(), None), |(net, _)| net.backend())
     }
 }

@@ -2,6 +2,7 @@
 
 mod excerpt;
 mod find;
+mod input;
 mod reader;
 mod resample;
 mod wav;
@@ -9,34 +10,28 @@ mod wav;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-pub use excerpt::excerpts;
-pub use find::{Recording, class_folders, find, is_background};
-pub(crate) use find::{files_below, name_order, tail};
+pub(crate) use excerpt::excerpts;
+pub use find::{Recording, find};
+pub(crate) use find::{class_folders, files_below, is_background, name_order, tail};
+pub(crate) use input::{Blocks, Input};
 pub use reader::Reader;
 pub(crate) use reader::sanitise;
-pub use resample::Resampler;
+pub(crate) use resample::Resampler;
 pub use wav::{Encoding, Raw};
 
 use crate::error::{Error, Result};
-use crate::output::AtomicFile;
+use crate::file::AtomicFile;
 
 /// The sample rates, in hertz, that can be read.
-pub const RATES: RangeInclusive<u32> = 1_000..=1_000_000;
+pub(crate) const RATES: RangeInclusive<u32> = 1_000..=1_000_000;
 
 /// A whole recording as mono samples at `sample_rate`.
 pub fn load(path: &Path, sample_rate: u32) -> Result<Vec<f32>> {
-    let mut reader = Reader::open(path, None)?;
-    let mut resampler = Resampler::new(reader.sample_rate(), sample_rate)?;
-    let mut all = Vec::new();
-    while let Some(samples) = reader.read()? {
-        resampler.push(samples, &mut all);
-    }
-    resampler.finish(&mut all);
-    Ok(all)
+    Input::File(path.into()).load(sample_rate)
 }
 
 /// Mono samples at another rate.
-pub fn resample(samples: &[f32], from: u32, to: u32) -> Result<Vec<f32>> {
+pub(crate) fn resample(samples: &[f32], from: u32, to: u32) -> Result<Vec<f32>> {
     let (mut resampler, mut out) = (Resampler::new(from, to)?, Vec::new());
     samples.chunks(1 << 15).for_each(|piece| resampler.push(piece, &mut out));
     resampler.finish(&mut out);
@@ -44,7 +39,7 @@ pub fn resample(samples: &[f32], from: u32, to: u32) -> Result<Vec<f32>> {
 }
 
 /// Roughly how many seconds some recordings hold, from their sizes and a few of their headers.
-pub fn estimate_seconds(recordings: &[Recording]) -> f64 {
+pub(crate) fn estimate_seconds(recordings: &[Recording]) -> f64 {
     let bytes = |recording: &Recording| recording.path.metadata().map_or(0.0, |metadata| metadata.len() as f64);
     let known =
         |recording: &Recording| Some((Reader::open(&recording.path, None).ok()?.expected_seconds()?, bytes(recording)));

@@ -28,7 +28,7 @@ pub struct Wav {
 }
 
 /// How the samples of headerless audio are stored.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Encoding {
     /// Unsigned 8-bit
     U8,

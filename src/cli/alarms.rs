@@ -2,15 +2,12 @@
 
 use std::path::PathBuf;
 
+use crate::alarms::{AlarmDetector, Method, WITHOUT_MODEL};
+use crate::model::Model;
+use crate::pipeline::Options;
 use anyhow::Result;
-use overhear::Model;
-use overhear::alarms::{Method, Monitor, Options};
-use overhear::detect::{self, Detail, Recogniser};
-use overhear::results::Legend;
 
-use super::backend::{Choice, Device};
-use super::job::Job;
-use super::live::Pipe;
+use super::job::{Job, Task};
 
 const EXAMPLES: &str = "This is no certified safety device. Examples:
   overhear alarms night.wav
@@ -31,28 +28,12 @@ pub struct Arguments {
     /// From 0.01 to 0.99: higher misses fewer alarms, and gives more false ones
     #[arg(long, value_name = "S", default_value_t = 0.5)]
     sensitivity: f32,
-    /// Where a model's filter runs
-    #[arg(long, value_enum, default_value = "auto")]
-    backend: Choice,
-    #[command(flatten)]
-    device: Device,
-    #[command(flatten)]
-    pipe: Pipe,
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
-    let &Arguments { ref job, ref device, ref pipe, method, sensitivity, backend, .. } = arguments;
-    let model = arguments.model.as_deref().map(Model::load).transpose()?;
-    let features = Monitor::features(model.as_ref().map(|model| model.settings.features));
-    let make = |detail: Detail, size: (usize, f64)| {
-        let net = model.map(|model| device.detector(backend, model, detect::Options::default(), size)).transpose()?;
-        let options =
-            Options { method, sensitivity, channel: job.channel(), min_confidence: job.min_confidence, detail };
-        anyhow::Ok((Monitor::new(net, options)?, Legend::of_alarms(features)))
-    };
-    if pipe.is_input(job)? {
-        let (monitor, _) = make(Detail::Events, (1, 0.0))?;
-        return pipe.listen(job, &monitor.backend(), |sample_rate| monitor.listener(sample_rate));
-    }
-    job.run(features, arguments.model.as_deref().as_slice(), backend, make)
+pub fn run(&Arguments { ref job, model: ref path, method, sensitivity }: &Arguments) -> Result<()> {
+    let model = path.as_ref().map(Model::load).transpose()?;
+    let features = model.as_ref().map_or(WITHOUT_MODEL, |model| model.settings.features);
+    let protected = Vec::from_iter(path.as_deref());
+    let task = Task { features, model: model.as_ref(), options: Options::default(), protected };
+    job.run(task, |options| AlarmDetector::new(model.clone(), method, sensitivity, options))
 }

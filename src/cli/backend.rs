@@ -1,11 +1,13 @@
 //! Choosing a backend, and the `devices` command.
 
+use std::sync::OnceLock;
+
+use crate::engine::{Adapter, Backend, SimdLevel, adapters};
+use crate::error::Error;
+use crate::lab::bench::{Size, fastest};
+use crate::pipeline::Options;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use overhear::bench::fastest;
-use overhear::detect::{Options, job};
-use overhear::engine::{Adapter, Backend, SimdLevel, adapters};
-use overhear::{Detector, Error, Model};
 
 use super::show::{note, print, table};
 
@@ -25,45 +27,54 @@ pub enum Choice {
 
 #[derive(Args)]
 pub struct Device {
+    /// Kept, so that all work shares one open device.
+    #[arg(skip)]
+    found: OnceLock<Adapter>,
     /// Which GPU to use, by its number in `overhear devices`
     #[arg(long, value_name = "N", default_value_t = 0)]
     adapter: usize,
 }
 
 impl Device {
+    fn adapter(&self) -> crate::Result<Adapter> {
+        let adapter = self.found.get().cloned().map_or_else(|| Adapter::numbered(self.adapter), Ok)?;
+        Ok(self.found.get_or_init(|| adapter).clone())
+    }
+
     /// The backends that a choice stands for: one, unless it is `auto` and there is a hardware GPU.
     pub fn all(&self, choice: Choice) -> Result<Vec<Backend>> {
         Ok(match choice {
             Choice::Auto => {
-                let hardware = Adapter::numbered(self.adapter).into_iter().filter(|adapter| !adapter.software);
+                let hardware = self.adapter().into_iter().filter(|adapter| !adapter.software);
                 [Backend::cpu()]
                     .into_iter()
                     .chain(hardware.flat_map(|gpu| [Backend::Gpu(gpu.clone()), Backend::GpuResident(gpu)]))
                     .collect()
             }
             Choice::Cpu => vec![Backend::cpu()],
-            Choice::Gpu => vec![Backend::Gpu(Adapter::numbered(self.adapter)?)],
-            Choice::GpuResident => vec![Backend::GpuResident(Adapter::numbered(self.adapter)?)],
+            Choice::Gpu => vec![Backend::Gpu(self.adapter()?)],
+            Choice::GpuResident => vec![Backend::GpuResident(self.adapter()?)],
             Choice::Reference => vec![Backend::Reference],
         })
     }
 
-    /// Readies a model for `seconds` of audio in some recordings. Only `auto` may turn from a GPU to the CPU.
-    pub fn detector(
+    /// Has `make` ready a recogniser on the chosen backend. Only `auto` may turn from a GPU to the CPU, and without
+    /// a `job` for the filter it is the CPU.
+    pub fn open<R>(
         &self,
         choice: Choice,
-        model: Model,
+        job: Option<Size>,
         options: Options,
-        (recordings, seconds): (usize, f64),
-    ) -> Result<Detector> {
+        make: impl Fn(&Options) -> crate::Result<R>,
+    ) -> Result<R> {
         if choice != Choice::Auto {
-            return Ok(Detector::new(model, &Options { backend: self.all(choice)?.remove(0), ..options })?);
+            return Ok(make(&Options { backend: self.all(choice)?.remove(0), ..options })?);
         }
-        let backend = fastest(job(&model, &options, recordings, seconds), || Adapter::numbered(self.adapter).ok());
-        match Detector::new(model.clone(), &Options { backend, fall_back: true, ..options }) {
+        let backend = job.map_or_else(Backend::cpu, |job| fastest(job, || self.adapter().ok()));
+        match make(&Options { backend, fall_back: true, ..options }) {
             Err(Error::Gpu(cause)) => {
                 note(format_args!("going on with the CPU, since {cause}"));
-                Ok(Detector::new(model, &Options { backend: Backend::cpu(), ..options })?)
+                Ok(make(&Options { backend: Backend::cpu(), ..options })?)
             }
             other => Ok(other?),
         }

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
+use crate::engine::Backend;
+use crate::file::AtomicFile;
+use crate::lab::bench::{Measurement, Size, crossover, measure};
+use crate::lab::plot::{self, Panel};
 use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
-use overhear::AtomicFile;
-use overhear::bench::{Measurement, Size, crossover, measure};
-use overhear::engine::Backend;
-use overhear::plot::{self, Panel};
 use serde_json::json;
 
 use super::backend::{Choice, Device, processor};
@@ -69,13 +69,8 @@ impl Arguments {
                 let usual = |particles: usize| {
                     (STEPS_PER_THREAD * threads / particles.saturating_mul(streams).max(1)).clamp(20, 2000)
                 };
-                let size = |&particles: &usize| Size {
-                    particles,
-                    streams,
-                    classes,
-                    bands,
-                    frames: self.frames.unwrap_or(usual(particles)),
-                };
+                let frames = |particles: usize| self.frames.unwrap_or(usual(particles));
+                let size = |&particles: &usize| Size { particles, streams, classes, bands, frames: frames(particles) };
                 sweeps.push(self.particles.iter().map(size).collect());
             }
         }
@@ -138,42 +133,16 @@ fn report(sweeps: &[Vec<Size>], backends: &[Backend], results: &[Measurement]) -
     let row = |result: &Measurement| {
         let millions = |rate: f64| format!("{:.1}", rate / 1e6);
         let spread = format!("{:.0}%", 100.0 * (result.step_range[1] - result.step_range[0]) / result.step_per_s);
-        let [a, b, c, d, e] = result.phase_ns.all().map(|ns| if ns > 0.0 { format!("{ns:.3}") } else { "-".into() });
-        let (backend, particles, agrees) =
-            (result.backend.into(), result.size.particles.to_string(), if result.agrees { "yes" } else { "NO" });
-        [
-            backend,
-            particles,
-            millions(result.step_per_s),
-            spread,
-            millions(result.score_per_s),
-            a,
-            b,
-            c,
-            d,
-            e,
-            agrees.into(),
-        ]
+        let phases = result.phase_ns.all().map(|ns| if ns > 0.0 { format!("{ns:.3}") } else { "-".into() });
+        let sizes = [result.backend.into(), result.size.particles.to_string()];
+        let rates = [millions(result.step_per_s), spread, millions(result.score_per_s)];
+        [&sizes[..], &rates, &phases, &[if result.agrees { "yes" } else { "NO" }.into()]].concat()
     };
     for (sweep, results) in sweeps.iter().zip(results.chunks(sweeps[0].len() * backends.len())) {
-        let header = [
-            "backend",
-            "particles",
-            "M steps/s",
-            "spread",
-            "M scores/s",
-            "propose",
-            "upload",
-            "kernel",
-            "read-back",
-            "resample",
-            "agrees",
-        ];
-        lines.push(format!("\n{}\n{}", title(sweep[0]), table(header, results.iter().map(row))));
-        for backend in backends
-            .iter()
-            .filter(|backend| backend.adapter().is_some() && results.iter().any(|result| result.backend == "cpu"))
-        {
+        let header = "backend,particles,M steps/s,spread,M scores/s,propose,upload,kernel,read-back,resample,agrees";
+        lines.push(format!("\n{}\n{}", title(sweep[0]), table(header.split(','), results.iter().map(row))));
+        let raced = results.iter().any(|result| result.backend == "cpu");
+        for backend in backends.iter().filter(|backend| raced && backend.adapter().is_some()) {
             lines.push(match crossover(results, backend.name(), sweep[0]) {
                 Some(particles) => format!("{} beats the cpu from {particles} particles", backend.name()),
                 None => format!("{} does not overtake the cpu in this range", backend.name()),

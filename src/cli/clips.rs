@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use crate::audio;
+use crate::events::read_table;
+use crate::output::clips::{Selection, cut};
 use anyhow::{Result, ensure};
-use overhear::audio;
-use overhear::clips::{Options, cut};
-use overhear::events::read_table;
 
 use super::show::{self, count, note};
 
@@ -37,15 +37,11 @@ pub struct Arguments {
 pub fn run(
     &Arguments { ref events, ref inputs, ref output, min_confidence, pad, longest, channel }: &Arguments,
 ) -> Result<()> {
-    let options = Options { min_confidence, pad, longest, channel: channel.map(|channel| usize::from(channel) - 1) };
+    let options = Selection { min_confidence, pad, longest, channel: channel.map(|channel| usize::from(channel) - 1) };
     let outcome = cut(&read_table(events)?, &audio::find(inputs)?, output, &options)?;
     outcome.failures.iter().for_each(show::error);
-    note(format_args!(
-        "wrote {} to {}, and left {} already there",
-        count(outcome.written, "clip"),
-        output.display(),
-        outcome.existing
-    ));
+    let written = count(outcome.written, "clip");
+    note(format_args!("wrote {written} to {}, and left {} already there", output.display(), outcome.existing));
     ensure!(outcome.failures.is_empty(), "clips are missing from {}", count(outcome.failures.len(), "recording"));
     Ok(())
 }

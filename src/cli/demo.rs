@@ -2,17 +2,18 @@
 
 use std::path::PathBuf;
 
+use crate::audio::{self, Recording};
+use crate::eval::Scores;
+use crate::output::{Destination, Format, Record};
+use crate::pipeline::{Options, Stages};
+use crate::synth;
+use crate::train::{self, Listing};
 use anyhow::Result;
-use overhear::audio::{self, Recording};
-use overhear::detect::Recogniser;
-use overhear::eval::Scores;
-use overhear::results::{Destination, Format, Legend, Record};
-use overhear::train::{self, Listing};
-use overhear::{detect, synth};
 
 use super::backend::{Choice, Device};
 use super::show::{print, share, timeline};
 use super::train::{progress_bar, show_progress};
+use crate::sounds::Detector;
 
 /// Synthetic animals are easy, so the guide needs few batches.
 const STEPS: usize = 200;
@@ -42,13 +43,12 @@ pub fn run(&Arguments { ref output, seed, backend, ref device }: &Arguments) -> 
         train::train(&Listing::from_folders(folder.path())?, &options, |progress| show_progress(&bar, progress))?.model;
     bar.finish_and_clear();
 
-    let (legend, options) =
-        (Legend::of(&model), detect::Options { seed, detail: Format::Html.detail(0), ..Default::default() });
-    let detector = device.detector(backend, model, options, (1, 0.0))?;
+    let options = Options { seed, detail: Format::Html.detail(0), ..Options::default() };
+    let detector = device.open(backend, None, options, |options| Detector::new(model.clone(), options))?;
     print(format_args!("Listening to others, on {}: a dog, a bird, both, and a dog.\n", detector.backend()))?;
     let (samples, truth) = synth::figure_3(seed);
     let found = detector.detect(&samples, synth::SAMPLE_RATE)?;
-    print(timeline(&[("Truth", &truth), ("Heard", &found.events)], found.duration))?;
+    print(timeline(&[("Truth", &truth), ("Found", &found.events)], found.duration))?;
     let mut scores = Scores::default();
     scores.add(&truth, &found.events);
     let (f1, count) = (share(scores.segments.overall.f1()), share(scores.counting.right_count()));
@@ -56,6 +56,6 @@ pub fn run(&Arguments { ref output, seed, backend, ref device }: &Arguments) -> 
 
     let scene = Recording { path: folder.path().join("scene.wav"), name: "dog-and-bird.wav".into() };
     audio::save(&scene.path, &samples, synth::SAMPLE_RATE)?;
-    destination.write(&legend, [Ok(Record::new(&scene, found))].into_iter(), false)?;
+    destination.write(&detector.front.stages.legend(), [Ok(Record::new(&scene, found))].into_iter(), false)?;
     Ok(print(format_args!("To see and hear it, open {}", output.display()))?)
 }

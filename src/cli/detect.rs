@@ -2,15 +2,13 @@
 
 use std::path::PathBuf;
 
+use crate::filter::MAX_PARTICLES;
+use crate::model::Model;
+use crate::pipeline::Options;
 use anyhow::Result;
-use overhear::Model;
-use overhear::detect::{Options, Recogniser};
-use overhear::filter::MAX_PARTICLES;
-use overhear::results::Legend;
 
-use super::backend::{Choice, Device};
-use super::job::Job;
-use super::live::Pipe;
+use super::job::{Job, Task};
+use crate::sounds::Detector;
 
 const EXAMPLES: &str = "Examples:
   overhear detect dawn.wav                          a timeline, with the built-in model
@@ -35,27 +33,17 @@ pub struct Arguments {
     /// Cut long recordings into streams of this many seconds [default: 1,536 frames]
     #[arg(long, value_name = "S")]
     stream_seconds: Option<f64>,
-    /// Where the filter runs
-    #[arg(long, value_enum, default_value = "auto")]
-    backend: Choice,
-    #[command(flatten)]
-    device: Device,
-    #[command(flatten)]
-    pipe: Pipe,
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
-    let &Arguments { ref job, ref device, ref pipe, seed, stream_seconds, backend, .. } = arguments;
-    let model = arguments.model.as_deref().map_or_else(Model::built_in, Model::load)?;
-    let (particles, channel) = (arguments.particles.map(|particles| particles as usize), job.channel());
-    let options =
-        Options { particles, seed, channel, min_confidence: job.min_confidence, stream_seconds, ..Options::default() };
-    if pipe.is_input(job)? {
-        let detector = device.detector(backend, model, options, (1, 0.0))?;
-        return pipe.listen(job, &detector.backend(), |sample_rate| detector.listener(sample_rate));
-    }
-    job.run(model.settings.features, arguments.model.as_deref().as_slice(), backend, |detail, size| {
-        let legend = Legend::of(&model);
-        Ok((device.detector(backend, model, Options { detail, ..options }, size)?, legend))
-    })
+pub fn run(&Arguments { ref job, model: ref path, particles, seed, stream_seconds }: &Arguments) -> Result<()> {
+    let model = path.as_ref().map_or_else(Model::built_in, Model::load)?;
+    let options = Options {
+        particles: particles.map(|particles| particles as usize),
+        seed,
+        stream_seconds,
+        ..Options::default()
+    };
+    let protected = Vec::from_iter(path.as_deref());
+    let task = Task { features: model.settings.features, model: Some(&model), options, protected };
+    job.run(task, |options| Detector::new(model.clone(), options))
 }

@@ -2,13 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::audio::{self, Reader};
+use crate::eval::{AlarmErrors, Scores, Tallies, Tally, alarm_errors, evaluate, word_error_rate};
+use crate::events::{Table, UNNAMED, check_spelling, read_table};
 use anyhow::Result;
-use overhear::audio::{self, Reader};
-use overhear::eval::{AlarmErrors, Scores, Tallies, Tally, alarm_errors, evaluate, word_error_rate};
-use overhear::events::{Table, UNNAMED, check_spelling, read_table};
 use serde_json::{Map, Value, json};
 
 use super::show::{self, note, print, share, table};
+
+type Measure = fn(&Tally) -> Option<f64>;
+const MEASURES: [(&str, Measure); 4] =
+    [("f1", Tally::f1), ("error_rate", Tally::error_rate), ("precision", Tally::precision), ("recall", Tally::recall)];
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  overhear eval truth.tsv found.tsv")]
@@ -100,14 +104,7 @@ fn alarms(arguments: &Arguments, mut rows: Vec<(&str, AlarmErrors)>) -> Result<(
 fn tallies_json(tallies: &Tallies) -> Value {
     let measures = |tally: &Tally| {
         let mut value = json!(tally);
-        for (name, measure) in [
-            ("f1", tally.f1()),
-            ("error_rate", tally.error_rate()),
-            ("precision", tally.precision()),
-            ("recall", tally.recall()),
-        ] {
-            value[name] = json!(measure);
-        }
+        MEASURES.iter().for_each(|(name, measure)| value[name] = json!(measure(tally)));
         value
     };
     let mut value = measures(&tallies.overall);
@@ -118,16 +115,8 @@ fn tallies_json(tallies: &Tallies) -> Value {
 
 fn report(scores: &Scores) -> String {
     let row = |name: &str, segments: &Tally, events: &Tally| {
-        let [a, b, c, d, e, f] = [
-            segments.f1(),
-            segments.error_rate(),
-            segments.precision(),
-            segments.recall(),
-            events.f1(),
-            events.error_rate(),
-        ]
-        .map(share);
-        [name.to_owned(), a, b, c, d, e, f]
+        let measures = MEASURES.iter().map(|(_, of)| of(segments)).chain([events.f1(), events.error_rate()]);
+        [name.to_owned()].into_iter().chain(measures.map(share)).collect::<Vec<_>>()
     };
     let classes = scores.events.classes.iter();
     let rows = classes

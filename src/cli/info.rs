@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::audio::Reader;
+use crate::model::{FORMAT_VERSION, Model, WordModel};
 use anyhow::Result;
-use overhear::Model;
-use overhear::audio::Reader;
-use overhear::model::{FORMAT_VERSION, WordModel};
 use serde_json::{Value, json};
 
 use super::show::{self, plain, print};
+use crate::matrix::Rows;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  overhear info 20260504_043000.WAV --json")]
@@ -34,10 +34,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             &facts.into_iter().map(|(name, value)| (name.to_owned(), value)).collect::<serde_json::Map<_, _>>(),
         );
     }
-    facts
-        .iter()
-        .filter(|(name, _)| *name != "settings")
-        .try_for_each(|(name, value)| Ok(print(format_args!("{name:15} {}", plain(&text(value))))?))
+    let mut shown = facts.iter().filter(|(name, _)| *name != "settings");
+    shown.try_for_each(|(name, value)| Ok(print(format_args!("{name:15} {}", plain(&text(value))))?))
 }
 
 fn text(value: &Value) -> String {

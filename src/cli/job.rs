@@ -3,71 +3,98 @@
 use std::io::{self, BufWriter, IsTerminal};
 use std::path::{Path, PathBuf};
 
+use crate::audio::{self, Recording};
+use crate::features::Features;
+use crate::output::{Batch, Destination, Format, Record, Shard, Writer};
+use crate::pipeline::{Detail, Legend, Options, Recogniser, Stages};
 use anyhow::{Result, bail, ensure};
-use overhear::audio::{self, Recording};
-use overhear::detect::{Detail, Recogniser};
-use overhear::features::Features;
-use overhear::results::{Batch, Destination, Format, Legend, Record, Shard, Writer};
 
+use super::backend::{Choice, Device};
+use super::live::Pipe;
 use super::run::{Totals, listen};
 use super::show::note;
 use super::summary::Summary;
+use crate::lab::bench::Size;
+use crate::model::Model;
 
 #[derive(clap::Args)]
 pub struct Job {
-    /// Recordings, or folders to search for them; `detect` and `alarms` also take - for a live feed
+    /// Recordings, or folders to search for them, or - for a live feed
     #[arg(required = true, value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,
     /// Where to write the results [default: standard output]
     #[arg(short, long, value_name = "OUT")]
-    pub output: Option<PathBuf>,
+    output: Option<PathBuf>,
     /// How to write them [default: by the output's extension; else a summary on a terminal, and tsv elsewhere]
     #[arg(long, value_enum)]
-    pub format: Option<Format>,
+    format: Option<Format>,
     /// Leave out events of lower confidence: fewer false ones, and more missed
     #[arg(long, value_name = "P", default_value_t = 0.0)]
-    pub min_confidence: f32,
+    min_confidence: f32,
     /// Listen to this channel alone, counting from 1 [default: the mean of all]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     channel: Option<u16>,
     /// Take only the Ith of N shares of the recordings, counting from 1; `overhear merge` joins the results
     #[arg(long, value_name = "I/N")]
-    pub shard: Option<Shard>,
+    shard: Option<Shard>,
+    /// Where likelihoods are scored
+    #[arg(long, value_enum, default_value = "auto")]
+    backend: Choice,
+    #[command(flatten)]
+    device: Device,
+    #[command(flatten)]
+    pipe: Pipe,
+}
+
+/// What a command brings to its job.
+pub struct Task<'a> {
+    pub features: Features,
+    /// The model whose filter sets the work, if there is one.
+    pub model: Option<&'a Model>,
+    pub options: Options,
+    /// Files that are read besides the recordings.
+    pub protected: Vec<&'a Path>,
 }
 
 impl Job {
-    /// Counting from 0.
-    pub fn channel(&self) -> Option<usize> {
-        self.channel.map(|channel| usize::from(channel) - 1)
-    }
-
     pub fn format(&self) -> Option<Format> {
         self.format.or_else(|| Format::of(self.output.as_deref()?))
     }
 
-    /// `make` is given the detail that the format needs, and the number and seconds of the recordings. The output may
-    /// be none of `protected`, and work is not resumed from another `backend`.
-    pub fn run<R: Recogniser>(
-        &self,
-        features: Features,
-        protected: &[&Path],
-        backend: impl std::fmt::Debug,
-        make: impl FnOnce(Detail, (usize, f64)) -> Result<(R, Legend)>,
-    ) -> Result<()> {
+    /// Runs the recogniser that `make` readies over the recordings or the live feed.
+    pub fn run<S: Stages>(&self, task: Task, make: impl Fn(&Options) -> crate::Result<Recogniser<S>>) -> Result<()> {
+        let (channel, min_confidence) = (self.channel.map(|channel| usize::from(channel) - 1), self.min_confidence);
+        let Task { features, model, options, protected } = task;
+        let open = |detail: Detail, recordings: usize, seconds: f64| {
+            let job = model.map(|model| Size::of_job(model, &options, recordings, seconds));
+            self.device.open(self.backend, job, Options { detail, channel, min_confidence, ..options.clone() }, &make)
+        };
+        if self.inputs.iter().any(|input| input.as_os_str() == "-") {
+            let plain = self.output.is_none()
+                && self.shard.is_none()
+                && self.format.is_none_or(|format| format == Format::Jsonl);
+            ensure!(
+                self.inputs.len() == 1 && plain,
+                "a live feed must be the only input, and gives JSON lines on standard output"
+            );
+            return self.pipe.listen(channel, &open(Detail::Events, 1, 0.0)?);
+        }
+        ensure!(self.pipe.raw_rate.is_none(), "--raw-rate is for a live feed: give - as the input");
         let recordings = audio::find(&self.inputs)?;
         let (seconds, format) = (audio::estimate_seconds(&recordings), self.format().unwrap_or(Format::Tsv));
         let inputs = recordings.iter().map(|recording| recording.path.as_path()).chain(protected.iter().copied());
         let destination =
             self.output.as_deref().map(|path| Destination::new(path, format, recordings.len(), inputs)).transpose()?;
         let detail = format.detail(features.frames_in(seconds));
-        let (recogniser, legend) = make(detail, (recordings.len(), seconds))?;
+        let recogniser = open(detail, recordings.len(), seconds)?;
+        let legend = recogniser.front.stages.legend();
         let share: Vec<Recording> =
             self.shard.unwrap_or(Shard::WHOLE).deal(&recordings).map(|(_, recording)| recording.clone()).collect();
         let Some(destination) = destination else {
             return conclude(&to_standard_output(&recogniser, &share, self.format, &legend)?, share.len());
         };
 
-        let run = format!("{} {backend:?}", recogniser.fingerprint());
+        let run = format!("{} {:?}", recogniser.fingerprint(), self.backend);
         let mut batch = Batch::open(destination, &recordings, self.shard, &run, detail, legend)?;
         let pending = batch.pending();
         let resumed = share.len() - pending.len();
@@ -84,7 +111,7 @@ impl Job {
 }
 
 fn to_standard_output(
-    recogniser: &impl Recogniser,
+    recogniser: &Recogniser<impl Stages>,
     recordings: &[Recording],
     format: Option<Format>,
     legend: &Legend,

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::output::{Format, merge};
 use anyhow::{Result, ensure};
-use overhear::results::{Format, merge};
 
 use super::show::count;
 
@@ -23,11 +23,7 @@ pub struct Arguments {
 
 pub fn run(Arguments { parts, output, format }: &Arguments) -> Result<()> {
     let missing = merge(parts, output, format.or(Format::of(output)).unwrap_or(Format::Tsv))?;
-    ensure!(
-        missing == 0,
-        "{} gave no result in the shards; the rest are in {}",
-        count(missing, "recording"),
-        output.display()
-    );
+    let lost = count(missing, "recording");
+    ensure!(missing == 0, "{lost} gave no result in the shards; the rest are in {}", output.display());
     Ok(())
 }

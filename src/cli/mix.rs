@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use crate::audio;
+use crate::lab::mix::{Mixer, Shape};
+use crate::output::{Destination, Format, Record};
+use crate::pipeline::{Detection, Legend};
 use anyhow::{Context, Result, ensure};
-use overhear::audio;
-use overhear::detect::Detection;
-use overhear::mix::{Mixer, Options};
-use overhear::results::{Destination, Format, Legend, Record};
 use rayon::prelude::*;
 
 use super::show::note;
@@ -38,7 +38,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let &Arguments { ref folder, ref output, scenes, seconds, max_sources, spread, seed } = arguments;
-    let mixer = Mixer::new(folder, Options { seconds, max_sources, spread_db: spread, seed })?;
+    let mixer = Mixer::new(folder, Shape { seconds, max_sources, spread_db: spread, seed })?;
     let occupied = output.read_dir().is_ok_and(|mut entries| entries.next().is_some());
     ensure!(
         !occupied,
@@ -53,11 +53,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         Ok(Record { name, path: String::new(), detection: Detection { events: scene.events, ..Detection::default() } })
     };
     let made = (0..scenes).into_par_iter().map(make).collect::<Result<Vec<_>>>()?;
-    Destination::new(&output.join("truth.tsv"), Format::Tsv, made.len(), [])?.write(
-        &Legend::none(),
-        made.into_iter().map(Ok),
-        false,
-    )?;
+    let truth = Destination::new(&output.join("truth.tsv"), Format::Tsv, made.len(), [])?;
+    truth.write(&Legend::none(), made.into_iter().map(Ok), false)?;
     note(format_args!("wrote {scenes} scenes and truth.tsv to {}", output.display()));
     Ok(())
 }

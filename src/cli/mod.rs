@@ -17,6 +17,7 @@ mod show;
 mod simulate;
 mod summary;
 mod train;
+mod values;
 mod words;
 
 use std::io;
@@ -86,6 +87,7 @@ enum Command {
 #[error("see above")]
 struct Reported;
 
+/// Runs the `overhear` command on this process's arguments.
 pub fn main() -> ExitCode {
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,

@@ -2,11 +2,11 @@
 
 use std::time::Instant;
 
+use crate::audio::{self, Recording};
+use crate::output::Record;
+use crate::pipeline::{Recogniser, Stages};
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
-use overhear::audio::{self, Recording};
-use overhear::detect::Recogniser;
-use overhear::results::Record;
 
 use super::show::{self, count, length, note};
 
@@ -20,7 +20,7 @@ pub struct Totals {
 
 /// Reports recordings that cannot be read, and a backend that fails. Only a failure of `keep` is an error.
 pub fn listen(
-    detector: &impl Recogniser,
+    detector: &Recogniser<impl Stages>,
     recordings: &[Recording],
     mut keep: impl FnMut(Record) -> Result<()>,
 ) -> Result<Totals> {
@@ -54,12 +54,8 @@ pub fn listen(
     }
     if totals.read > 0 {
         let found = format!("{} in {}", count(totals.events, "event"), count(totals.read, "recording"));
-        note(format_args!(
-            "{found}, {} of audio, at {} on {}",
-            length(totals.seconds),
-            speed(totals.seconds),
-            detector.backend()
-        ));
+        let (length, speed) = (length(totals.seconds), speed(totals.seconds));
+        note(format_args!("{found}, {length} of audio, at {speed} on {}", detector.backend()));
     }
     Ok(totals)
 }

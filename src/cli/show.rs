@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use overhear::Event;
+use crate::events::Event;
 
 /// Characters in a timeline's lane.
 const LANE: usize = 64;
@@ -52,11 +52,14 @@ pub fn share(value: Option<f64>) -> String {
 }
 
 /// Columns padded to line up: the first to the left, and the rest to the right.
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: Vec<[String; N]> =
-        [header.map(String::from)].into_iter().chain(rows).map(|row| row.map(|cell| plain(&cell))).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+pub fn table<'a>(
+    header: impl IntoIterator<Item = &'a str>,
+    rows: impl Iterator<Item = impl AsRef<[String]>>,
+) -> String {
+    let mut cells: Vec<Vec<String>> = vec![header.into_iter().map(plain).collect()];
+    cells.extend(rows.map(|row| row.as_ref().iter().map(|cell| plain(cell)).collect()));
+    let width = |column: usize| cells.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let (widths, rows): (Vec<usize>, _) = ((0..cells[0].len()).map(width).collect(), &cells);
     let cell = |(column, (cell, &width)): (usize, (&String, &usize))| match column {
         0 => format!("{cell:<width$}"),
         _ => format!("  {cell:>width$}"),

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use crate::file::AtomicFile;
+use crate::lab::plot::{self, Panel};
+use crate::lab::simulate::{Generator, Method, Percentage, Row, SECTION, STEPS, Simulation, simulate};
 use anyhow::Result;
-use overhear::AtomicFile;
-use overhear::plot::{self, Panel};
-use overhear::simulate::{Generator, Method, Percentage, Row, SECTION, STEPS, Simulation, simulate};
 
 use super::show::{self, print, table};
 
@@ -43,15 +43,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         return show::json(&results);
     }
     for result in &results {
-        print(format_args!(
-            "{:?} sources, {} runs: mean (standard deviation) in percent\n",
-            result.generator, arguments.runs
-        ))?;
-        print(format_args!("Table 1: the right number of sources\n{}\n", percentages(result, |row| row.right_count)))?;
-        print(format_args!(
-            "Table 2: the right classes, given that\n{}\n",
-            percentages(result, |row| row.right_classes)
-        ))?;
+        let (generator, runs) = (result.generator, arguments.runs);
+        let (counts, classes) =
+            (percentages(result, |row| row.right_count), percentages(result, |row| row.right_classes));
+        print(format_args!("{generator:?} sources, {runs} runs: mean (standard deviation) in percent\n"))?;
+        print(format_args!("Table 1: the right number of sources\n{counts}\n"))?;
+        print(format_args!("Table 2: the right classes, given that\n{classes}\n"))?;
         print(format_args!("Figure 2, with 150 particles\n{}\n", figure(result)))?;
     }
     Ok(print(
@@ -96,11 +93,7 @@ fn figure(result: &Simulation) -> String {
 
 fn panels(result: &Simulation) -> [Panel; 2] {
     let stairs = |counts: &[usize], lift: f64| -> Vec<(f64, f64)> {
-        counts
-            .iter()
-            .enumerate()
-            .flat_map(|(step, &count)| [step, step + 1].map(|x| (x as f64, count as f64 + lift)))
-            .collect()
+        (0..2 * counts.len()).map(|half| (half.div_ceil(2) as f64, counts[half / 2] as f64 + lift)).collect()
     };
     let errors = |method: Method| {
         row_of(result, method).mean_error.iter().enumerate().map(|(step, &error)| (step as f64, error)).collect()

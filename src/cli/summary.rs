@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use overhear::results::Record;
+use crate::output::Record;
 
 use super::show::{length, print, table, timeline};
 

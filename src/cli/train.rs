@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use crate::eval::Tally;
+use crate::file::AtomicFile;
+use crate::train::{ClassReport, Counts, Listing, Options, Overrides, Preset, Progress, Trained, Unlabelled, train};
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use overhear::AtomicFile;
-use overhear::eval::Tally;
-use overhear::train::{ClassReport, Counts, Listing, Options, Overrides, Preset, Progress, Trained, Unlabelled, train};
 
 use super::show::{note, print, share, table};
 
@@ -48,7 +48,7 @@ pub struct Material {
     unlabelled: Unlabelled,
     /// Decides every random choice
     #[arg(long, value_name = "N", default_value_t = 0)]
-    pub seed: u64,
+    seed: u64,
     /// The sample rate to work at
     #[arg(long, value_name = "HZ", help_heading = FEATURES)]
     sample_rate: Option<u32>,
@@ -86,9 +86,9 @@ impl Material {
         Ok(listing)
     }
 
-    pub fn overrides(&self) -> Overrides {
-        let &Self { sample_rate, frame_ms, bands, low_hz, high_hz, .. } = self;
-        Overrides { sample_rate, frame_ms, bands, low_hz, high_hz }
+    pub fn options(&self) -> Options {
+        let &Self { sample_rate, frame_ms, bands, low_hz, high_hz, seed, .. } = self;
+        Options { overrides: Overrides { sample_rate, frame_ms, bands, low_hz, high_hz }, seed, ..Options::default() }
     }
 }
 
@@ -99,20 +99,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         |path: &PathBuf| AtomicFile::create_apart_from(path, listing.paths().chain(material.labels.as_deref()));
     let (file, ablation) = (create(&material.output)?, arguments.ablation.as_ref().map(create).transpose()?);
     ensure!(ablation.as_ref().is_none_or(|other| other.path() != file.path()), "--ablation needs a file of its own");
-    let options = Options {
-        preset,
-        no_guide,
-        steps,
-        seed: material.seed,
-        ablate: ablation.is_some(),
-        overrides: material.overrides(),
-    };
+    let options = Options { preset, no_guide, steps, ablate: ablation.is_some(), ..material.options() };
     let bar = progress_bar()?;
     let trained = train(&listing, &options, |progress| show_progress(&bar, progress));
     bar.finish_and_clear();
     let Trained { model, ablated, report } = trained?;
-    model.save(file)?;
-    ablated.zip(ablation).map_or(Ok(()), |(model, file)| model.save(file))?;
+    file.commit_with(&model.to_bytes())?;
+    ablated.zip(ablation).map_or(Ok(()), |(model, file)| file.commit_with(&model.to_bytes()))?;
     note(format_args!("wrote {} classes to {}: {}", report.len(), material.output.display(), model.settings.features));
     Ok(print(summary(&report))?)
 }
@@ -122,14 +115,8 @@ fn summary(report: &[ClassReport]) -> String {
         let [precision, recall] =
             [Tally::precision, Tally::recall].map(|measure| share(class.held_out.as_ref().and_then(measure)));
         let advice = if class.needs_more() { "needs more examples" } else { "" };
-        [
-            class.name.clone(),
-            class.recordings.to_string(),
-            format!("{:.0}", class.seconds),
-            precision,
-            recall,
-            advice.into(),
-        ]
+        let (recordings, seconds) = (class.recordings.to_string(), format!("{:.0}", class.seconds));
+        [class.name.clone(), recordings, seconds, precision, recall, advice.into()]
     };
     let rows = table(["class", "recordings", "seconds", "precision", "recall", ""], report.iter().map(row));
     format!(

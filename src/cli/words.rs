@@ -2,15 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::audio;
+use crate::file::AtomicFile;
+use crate::model::WordModel;
+use crate::output::Format;
+use crate::pipeline::Options;
+use crate::train::train_words;
+use crate::words::{Method, Search, WordDecoder, read_mask};
 use anyhow::{Result, ensure};
-use overhear::hmm::Pruning;
-use overhear::model::WordModel;
-use overhear::results::{Format, Legend};
-use overhear::words::{self, Decoder, Method, read_mask};
-use overhear::{AtomicFile, audio};
 
-use super::backend::{Choice, Device};
-use super::job::Job;
+use super::job::{Job, Task};
 use super::show::{count, note};
 use super::train::Material;
 
@@ -58,13 +59,8 @@ pub struct Decode {
     #[arg(long)]
     uniform_prior: bool,
     /// Keep this many hypotheses in each frame, however far behind they are [default: a beam that suits the method]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
-    tokens: Option<u32>,
-    /// Where cells are scored; auto is the CPU, where the search runs
-    #[arg(long, value_enum, default_value = "auto")]
-    backend: Choice,
-    #[command(flatten)]
-    device: Device,
+    #[arg(long, value_name = "N")]
+    tokens: Option<usize>,
 }
 
 pub fn run(command: &Command) -> Result<()> {
@@ -79,23 +75,16 @@ fn train(Train { noise, material }: &Train) -> Result<()> {
     let noise: Vec<PathBuf> = audio::find(noise.as_slice())?.into_iter().map(|recording| recording.path).collect();
     let inputs = listing.paths().chain(material.labels.as_deref()).chain(noise.iter().map(PathBuf::as_path));
     let file = AtomicFile::create_apart_from(&material.output, inputs)?;
-    let model = words::train::train(
-        &listing,
-        &words::train::Options { noise, overrides: material.overrides(), seed: material.seed },
-    )?;
-    model.save(file)?;
-    let vocabulary = &model.vocabulary;
-    note(format_args!(
-        "wrote {} to {}: {}",
-        count(vocabulary.words.len(), "word"),
-        material.output.display(),
-        vocabulary.features
-    ));
+
+    let model = train_words(&listing, &noise, &material.options())?;
+    file.commit_with(&model.to_bytes())?;
+    let (words, features) = (count(model.vocabulary.words.len(), "word"), model.vocabulary.features);
+    note(format_args!("wrote {words} to {}: {features}", material.output.display()));
     Ok(())
 }
 
 fn decode(arguments: &Decode) -> Result<()> {
-    let &Decode { ref job, method, hard_mask, full_marginalisation, uniform_prior, backend, .. } = arguments;
+    let &Decode { ref job, method, hard_mask, full_marginalisation, uniform_prior, tokens, .. } = arguments;
     let named = |path: &PathBuf| {
         Ok((path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), WordModel::load(path)?))
     };
@@ -103,25 +92,12 @@ fn decode(arguments: &Decode) -> Result<()> {
     let features = models[0].1.vocabulary.features;
     ensure!(job.format() != Some(Format::Counts), "the counts format is for `detect`");
     let protected: Vec<&Path> = arguments.model.iter().chain(&arguments.mask).map(PathBuf::as_path).collect();
-    job.run(features, &protected, backend, |detail, (recordings, _)| {
-        ensure!(
-            arguments.mask.is_none() || recordings == 1,
-            "a mask belongs to one recording, and there are {recordings}"
-        );
-        let options = words::Options {
-            backend: arguments.device.all(if backend == Choice::Auto { Choice::Cpu } else { backend })?.remove(0),
-            mask: arguments.mask.as_deref().map(|path| read_mask(path, features.bands)).transpose()?,
-            pruning: arguments.tokens.map(|tokens| Pruning { tokens: tokens as usize, ..Pruning::OFF }),
-            channel: job.channel(),
-            min_confidence: job.min_confidence,
-            method,
-            hard_mask,
-            full_marginalisation,
-            uniform_prior,
-            detail,
-        };
-        let decoder = Decoder::new(models, &options)?;
-        let legend = Legend::of_words(features, decoder.labels());
-        Ok((decoder, legend))
-    })
+    if arguments.mask.is_some() {
+        let recordings = audio::find(&job.inputs)?.len();
+        ensure!(recordings == 1, "a mask belongs to one recording, and there are {recordings}");
+    }
+    let mask = arguments.mask.as_deref().map(|path| read_mask(path, features.bands)).transpose()?;
+    let search = Search { method, hard_mask, full_marginalisation, mask, uniform_prior, tokens };
+    let task = Task { features, model: None, options: Options::default(), protected };
+    job.run(task, |options| WordDecoder::new(models.clone(), search.clone(), options))
 }

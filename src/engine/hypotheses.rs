@@ -5,17 +5,16 @@ use bytemuck::{Pod, Zeroable};
 /// Hypotheses are stored, scored and resampled in tiles of this many: one GPU workgroup.
 pub const TILE: usize = 256;
 
-/// The most sources that one hypothesis can hold.
 pub const MAX_SOURCES: usize = 16;
 
 /// The range of a source's gain, in doublings of power (3 dB).
 pub const GAINS: std::ops::RangeInclusive<i8> = -16..=8;
 
 /// A slot that holds no source. It sorts after every source.
-pub(super) const EMPTY: u32 = u32::MAX;
+pub(crate) const EMPTY: u32 = u32::MAX;
 
 /// Added to a gain before it is packed.
-pub(super) const GAIN_BIAS: i32 = 16;
+pub(crate) const GAIN_BIAS: i32 = 16;
 
 /// One column of an index matrix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,7 +28,7 @@ pub struct Source {
 }
 
 impl Source {
-    pub(super) fn pack(self) -> u32 {
+    pub(crate) fn pack(self) -> u32 {
         u32::from(self.class) << 16 | u32::from(self.component) << 8 | (i32::from(self.gain) + GAIN_BIAS) as u32
     }
 
@@ -41,7 +40,7 @@ impl Source {
 /// One 32-bit word for each hypothesis of a tile, aligned for the widest vector loads.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, align(64))]
-pub(super) struct Plane(pub [u32; TILE]);
+pub(crate) struct Plane(pub [u32; TILE]);
 
 impl Plane {
     #[inline(always)]
@@ -55,7 +54,6 @@ impl Plane {
     }
 }
 
-/// The hypotheses of one stream.
 ///
 /// Each tile is `slots` planes, and plane `k` holds every hypothesis's `k`th source. A hypothesis's sources are
 /// sorted by class, with the empty slots last, so births and deaths need no branches.
@@ -63,26 +61,19 @@ impl Plane {
 pub struct Hypotheses {
     len: usize,
     slots: usize,
-    pub(super) planes: Vec<Plane>,
+    pub(crate) planes: Vec<Plane>,
 }
 
 impl Hypotheses {
     /// `len` empty hypotheses, each with room for `slots` sources.
-    pub(super) fn new(len: usize, slots: usize) -> Self {
+    pub(crate) fn new(len: usize, slots: usize) -> Self {
         Self { len, slots, planes: vec![Plane([EMPTY; TILE]); len.div_ceil(TILE) * slots] }
     }
 
-    /// The number of hypotheses.
     pub fn len(&self) -> usize {
         self.len
     }
 
-    /// Whether there are none.
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
-    }
-
-    /// The most sources that each can hold.
     pub fn slots(&self) -> usize {
         self.slots
     }
@@ -98,7 +89,7 @@ impl Hypotheses {
     }
 
     /// Replaces one hypothesis by packed words, which must be sorted.
-    pub(super) fn set(&mut self, index: usize, words: &[u32]) {
+    pub(crate) fn set(&mut self, index: usize, words: &[u32]) {
         for (slot, plane) in self.planes[index / TILE * self.slots..][..self.slots].iter_mut().enumerate() {
             plane.0[index % TILE] = words.get(slot).copied().unwrap_or(EMPTY);
         }

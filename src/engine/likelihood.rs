@@ -8,15 +8,15 @@ use crate::features::MAX_BANDS;
 use crate::model::{Density, MAX_CLASSES, MAX_COMPONENTS, MAX_POWER, MAX_SPREAD, MIN_POWER, Mixture};
 
 /// Added to the relative variance of every band in the log-domain density.
-pub(super) const MIN_SPREAD: f32 = 0.02;
+pub(crate) const MIN_SPREAD: f32 = 0.02;
 
 /// Rows are padded to a multiple of this many bands: two of the widest vectors.
-pub(super) const CHUNK: usize = 32;
+pub(crate) const CHUNK: usize = 32;
 
 /// Part of one Gaussian.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, align(64))]
-pub(super) struct Chunk {
+pub(crate) struct Chunk {
     pub mean: [f32; CHUNK],
     pub variance: [f32; CHUNK],
 }
@@ -24,13 +24,13 @@ pub(super) struct Chunk {
 /// The means and variances of every component of every class, laid out for scoring.
 #[derive(Clone, Debug)]
 pub struct Likelihood {
-    pub(super) density: Density,
-    pub(super) classes: usize,
-    pub(super) components: usize,
-    pub(super) bands: usize,
-    pub(super) slots: usize,
+    pub(crate) density: Density,
+    pub(crate) classes: usize,
+    pub(crate) components: usize,
+    pub(crate) bands: usize,
+    pub(crate) slots: usize,
     /// Indexed by class, component and chunk, in that order.
-    pub(super) table: Vec<Chunk>,
+    pub(crate) table: Vec<Chunk>,
 }
 
 impl Likelihood {
@@ -40,26 +40,26 @@ impl Likelihood {
     pub fn new(density: Density, mixtures: &[Mixture], slots: usize) -> Result<Self> {
         within("the number of classes", mixtures.len(), 1, MAX_CLASSES)?;
         within("the number of simultaneous sources", slots, 1, MAX_SOURCES)?;
-        let bands = mixtures[0].means.width();
+        let bands = mixtures[0].means.ncols();
         let components = mixtures.iter().map(Mixture::components).max().unwrap_or(0);
         within("the number of bands", bands, 1, MAX_BANDS)?;
         within("the number of components", components, 1, MAX_COMPONENTS)?;
         let chunks = bands.div_ceil(CHUNK);
         let mut table = vec![Chunk::zeroed(); mixtures.len() * components * chunks];
         for (mixture, rows) in mixtures.iter().zip(table.chunks_mut(components * chunks)) {
-            same_size("bands in every class", mixture.means.width(), bands)?;
+            same_size("bands in every class", mixture.means.ncols(), bands)?;
             mixture.check(density)?;
             for (component, row) in rows.chunks_mut(chunks).take(mixture.components()).enumerate() {
                 for band in 0..bands {
-                    row[band / CHUNK].mean[band % CHUNK] = mixture.means[component][band];
-                    row[band / CHUNK].variance[band % CHUNK] = mixture.variances[component][band];
+                    row[band / CHUNK].mean[band % CHUNK] = mixture.means[[component, band]];
+                    row[band / CHUNK].variance[band % CHUNK] = mixture.variances[[component, band]];
                 }
             }
         }
         Ok(Self { density, classes: mixtures.len(), components, bands, slots, table })
     }
 
-    pub(super) fn chunks(&self) -> usize {
+    pub(crate) fn chunks(&self) -> usize {
         self.bands.div_ceil(CHUNK)
     }
 }
@@ -67,7 +67,7 @@ impl Likelihood {
 /// Part of one frame.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, align(64))]
-pub(super) struct FrameChunk {
+pub(crate) struct FrameChunk {
     pub power: [f32; CHUNK],
     pub floor: [f32; CHUNK],
     pub floor_variance: [f32; CHUNK],
@@ -78,11 +78,11 @@ pub(super) struct FrameChunk {
 /// One observed frame, with the noise floor that every hypothesis adds its sources to.
 #[derive(Clone, Debug)]
 pub struct Frame {
-    pub(super) chunks: Vec<FrameChunk>,
+    pub(crate) chunks: Vec<FrameChunk>,
 }
 
 impl Frame {
-    pub(super) fn new(likelihood: &Likelihood) -> Self {
+    pub(crate) fn new(likelihood: &Likelihood) -> Self {
         let ones = [1.0; CHUNK];
         let unobserved = FrameChunk { power: ones, floor: ones, floor_variance: ones, present: [0.0; CHUNK] };
         let mut frame = Self { chunks: vec![unobserved; likelihood.chunks()] };

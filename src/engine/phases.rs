@@ -9,11 +9,9 @@ use serde::Serialize;
 pub struct Phases {
     /// Moving hypotheses on the host. The resident backend does this within its kernel.
     pub propose: f64,
-    /// Packing inputs and copying them to the device.
     pub upload: f64,
     /// Scoring. On a GPU this is by timestamp queries, where it has them.
     pub kernel: f64,
-    /// Copying results back.
     pub readback: f64,
     /// Resampling, and reading the answer.
     pub resample: f64,
@@ -28,7 +26,6 @@ impl Phases {
         result
     }
 
-    /// The five, in order.
     pub fn all(&self) -> [f64; 5] {
         [self.propose, self.upload, self.kernel, self.readback, self.resample]
     }

@@ -11,8 +11,8 @@ use crate::error::{Result, within};
 pub struct Query {
     /// The frame to explain.
     pub frame: Frame,
-    pub(super) hypotheses: Hypotheses,
-    pub(super) scores: Vec<Plane>,
+    pub(crate) hypotheses: Hypotheses,
+    pub(crate) scores: Vec<Plane>,
     classes: usize,
     components: usize,
 }
@@ -45,18 +45,13 @@ impl Query {
         Ok(())
     }
 
-    /// The hypotheses.
-    pub fn hypotheses(&self) -> &Hypotheses {
-        &self.hypotheses
-    }
-
     /// Each hypothesis's log-likelihood, less the constant that they all share, as last scored.
     pub fn scores(&self) -> &[f32] {
         &bytemuck::cast_slice(&self.scores)[..self.hypotheses.len()]
     }
 
     /// Whether this query was made for a likelihood of the same sizes.
-    pub(super) fn fits(&self, likelihood: &Likelihood) -> bool {
+    pub(crate) fn fits(&self, likelihood: &Likelihood) -> bool {
         (self.classes, self.components, self.hypotheses.slots(), self.frame.chunks.len())
             == (likelihood.classes, likelihood.components, likelihood.slots, likelihood.chunks())
     }

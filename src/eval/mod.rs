@@ -13,10 +13,10 @@ use crate::error::Result;
 use crate::events::{Event, Names, Table};
 
 /// The length of a segment, in seconds.
-pub const SEGMENT: f64 = 1.0;
+const SEGMENT: f64 = 1.0;
 
 /// The length of the steps in which sources are counted, in seconds.
-pub const COUNT_STEP: f64 = 0.1;
+const COUNT_STEP: f64 = 0.1;
 
 /// Counts of segments or of events.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

@@ -5,11 +5,11 @@ mod names;
 mod read;
 mod spelling;
 
-pub use names::Names;
-pub(crate) use read::read_text;
-pub use read::{Table, UNNAMED, read_table};
+pub(crate) use names::Names;
+pub use read::{Table, read_table};
+pub(crate) use read::{UNNAMED, read_text};
 use serde::{Deserialize, Serialize};
-pub use spelling::check_spelling;
+pub(crate) use spelling::check_spelling;
 
 use crate::clock::Clock;
 

@@ -1,4 +1,4 @@
-//! Reading DCASE tables, Raven selection tables and Audacity label tracks, also after a spreadsheet has saved them.
+//! Estimator DCASE tables, Raven selection tables and Audacity label tracks, also after a spreadsheet has saved them.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::Features;
-use crate::audio::Reader;
+use crate::audio::Blocks;
 use crate::error::Result;
 
 /// Frames from one cut to the next: 49 s at the usual hop. Level and noise floor are judged over this long.
@@ -15,9 +15,8 @@ pub const CORE: usize = 1536;
 /// The usual frames of overlap on each side of a core.
 pub const MARGIN: usize = 64;
 
-/// The samples of one piece.
 #[derive(Clone, Debug)]
-pub struct Piece {
+pub struct Cut {
     /// Its position in the recording, from 0.
     pub number: usize,
     /// The frame of the recording at which it starts.
@@ -44,12 +43,8 @@ impl Cutter {
         Self { features, sample_rate, core, margin, number: 0, waiting: Vec::new() }
     }
 
-    pub fn push(&mut self, samples: &[f32]) {
-        self.waiting.extend_from_slice(samples);
-    }
-
     /// The next piece, once enough follows it that the last will not be too short to judge levels from.
-    pub fn cut(&mut self) -> Option<Piece> {
+    fn cut(&mut self) -> Option<Cut> {
         let (first, end) = (self.first_frame(self.number), (self.number + 1) * self.core);
         let offset = |frame: usize| self.sample(frame) - self.sample(first);
         let stop = end + self.margin + self.features.frame.div_ceil(self.features.hop);
@@ -62,28 +57,23 @@ impl Cutter {
         let mut samples = std::mem::replace(&mut self.waiting, rest);
         samples.truncate(length);
         self.number += 1;
-        Some(Piece { number: self.number - 1, first, samples, core: end - self.core - first..end - first })
+        Some(Cut { number: self.number - 1, first, samples, core: end - self.core - first..end - first })
     }
 
     /// The last piece. Call it once [`cut`](Self::cut) has no more.
-    pub fn finish(&mut self) -> Piece {
-        let first = self.first_frame(self.number);
-        Piece {
-            number: self.number,
-            first,
-            samples: std::mem::take(&mut self.waiting),
-            core: self.number * self.core - first..usize::MAX,
-        }
+    fn finish(&mut self) -> Cut {
+        let (number, first) = (self.number, self.first_frame(self.number));
+        Cut { number, first, samples: std::mem::take(&mut self.waiting), core: number * self.core - first..usize::MAX }
     }
 
     /// Reads on to the next piece, and says whether it is the last.
-    pub fn read(&mut self, reader: &mut Reader) -> Result<(Piece, bool)> {
+    pub fn read(&mut self, blocks: &mut Blocks) -> Result<(Cut, bool)> {
         loop {
             if let Some(piece) = self.cut() {
                 return Ok((piece, false));
             }
-            match reader.read()? {
-                Some(samples) => self.push(samples),
+            match blocks.read()? {
+                Some(samples) => self.waiting.extend_from_slice(samples),
                 None => return Ok((self.finish(), true)),
             }
         }

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use crate::grid::Grid;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Result, all_within};
+use crate::matrix::{Matrix, Rows};
 
 /// A clip is sounding where its power is at least this share of its peak: within 25 dB.
 const SOUNDING: f32 = 0.003_162;
@@ -10,16 +13,12 @@ const SOUNDING: f32 = 0.003_162;
 /// A source is still sounding through pauses of up to this many seconds, such as those between barks.
 pub const PAUSE: f64 = 1.0;
 
-/// The lowest reference: -80 dB of full scale. Quieter recordings are not turned up further, or the dither of
-/// 16-bit silence would be heard as rain.
-const QUIETEST: f32 = 1e-8;
-
 /// Frames below this, -100 dB of full scale, are silence.
 pub const SILENCE: f32 = 1e-10;
 
 /// Each frame's power over all bands.
-pub fn totals(power: &Grid) -> Vec<f32> {
-    power.rows().map(|row| row.iter().sum()).collect()
+pub fn totals(power: &Matrix) -> Vec<f32> {
+    power.row_slices().map(|row| row.iter().sum()).collect()
 }
 
 /// The value that `share` of `values` lie below, or 0 if there are none.
@@ -53,24 +52,36 @@ pub fn clip_level(totals: &[f32]) -> f32 {
     (loud.iter().sum::<f32>() / loud.len().max(1) as f32).max(SILENCE)
 }
 
-/// The power of a typical source in a recording: the geometric mean of the frames within 10 dB of its loud ones.
-/// Neither long silences nor a few loud bangs move it much.
-pub fn reference(totals: &[f32]) -> f32 {
-    let least = quantile(totals.iter().copied(), 0.98) * 0.1;
-    let loud: Vec<f32> = totals.iter().filter(|&&total| total > least).map(|total| total.ln()).collect();
-    if loud.is_empty() { QUIETEST } else { (loud.iter().sum::<f32>() / loud.len() as f32).exp().max(QUIETEST) }
+/// How the power of a typical source in a recording is found: it is the geometric mean of the loud frames. Neither
+/// long silences nor a few loud bangs move it much.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Reference {
+    /// A frame is loud if it has more than `share` of the power at this quantile.
+    pub quantile: f32,
+    pub share: f32,
+    /// Quieter recordings are not turned up further, or the dither of 16-bit silence would be heard as rain.
+    pub quietest: f32,
 }
 
-/// How near a recording's quietest moments come to its reference level: 1 within 4 dB, for a sound that never lets
-/// up, and 0 from 12 dB below.
-pub fn steadiness(totals: &[f32]) -> f32 {
-    let quiet = quantile(totals.iter().copied().filter(|&total| total > 0.0), 0.05);
-    (1.5 + 10.0 * (quiet / reference(totals)).log10() / 8.0).clamp(0.0, 1.0)
+impl Reference {
+    pub const USUAL: Self = Self { quantile: 0.98, share: 0.1, quietest: 1e-8 };
+
+    pub fn check(&self) -> Result<()> {
+        all_within("a setting of the reference level", [self.quantile, self.share, self.quietest], 1e-20, 1.0)
+    }
+
+    pub fn of(&self, totals: &[f32]) -> f32 {
+        let least = quantile(totals.iter().copied(), self.quantile) * self.share;
+        let loud: Vec<f32> = totals.iter().filter(|&&total| total > least).map(|total| total.ln()).collect();
+        if loud.is_empty() { 0.0 } else { (loud.iter().sum::<f32>() / loud.len() as f32).exp() }.max(self.quietest)
+    }
 }
 
 /// The steady background in each band: the power that it stays above for all but `share` of the time. Stretches of
 /// digital silence are left out.
-pub fn background(power: &Grid, totals: &[f32], share: f32) -> Vec<f32> {
-    let heard = |band: usize| power.column(band).zip(totals).filter(|&(_, &total)| total > 0.0).map(|(power, _)| power);
-    (0..power.width()).map(|band| quantile(heard(band), share)).collect()
+pub fn background(power: &Matrix, totals: &[f32], share: f32) -> Vec<f32> {
+    let heard =
+        |band: usize| power.column_cells(band).zip(totals).filter(|&(_, &total)| total > 0.0).map(|(power, _)| power);
+    (0..power.ncols()).map(|band| quantile(heard(band), share)).collect()
 }

@@ -9,18 +9,20 @@ use rustfft::num_complex::Complex32;
 use super::Features;
 use crate::audio::Resampler;
 use crate::error::Result;
-use crate::grid::Grid;
+use crate::matrix::{Matrix, Rows, from_cells};
 
 /// Filters are padded to a multiple of this many bins, and summed in as many lanes.
 const LANES: usize = 8;
 
 /// A triangular filter.
+#[derive(Clone)]
 struct Band {
     first_bin: usize,
     weights: Vec<[f32; LANES]>,
 }
 
 /// Computes mel power. The bands of a frame add up to the mean square of its samples, as far as they cover it.
+#[derive(Clone)]
 pub struct Extractor {
     features: Features,
     fft: Arc<dyn RealToComplex<f32>>,
@@ -29,7 +31,6 @@ pub struct Extractor {
 }
 
 impl Extractor {
-    /// Plans the transform.
     pub fn new(features: Features) -> Result<Self> {
         features.check()?;
         let frame = features.frame;
@@ -52,37 +53,36 @@ impl Extractor {
         Ok(Self { features, fft, window, bands: (0..features.bands).map(band).collect() })
     }
 
-    /// The settings.
     pub fn features(&self) -> &Features {
         &self.features
     }
 
     /// The power in every whole frame of `samples`, which are resampled first if `sample_rate` is not the features'.
-    pub fn power(&self, samples: &[f32], sample_rate: u32) -> Result<Grid> {
+    pub fn power(&self, samples: &[f32], sample_rate: u32) -> Result<Matrix> {
         if sample_rate == self.features.sample_rate {
             return Ok(self.transform(samples));
         }
-        let (mut stream, mut power) = (self.stream(sample_rate)?, Grid::empty(self.features.bands));
-        // Small pieces stay in the cache on their way through both transforms.
-        samples.chunks(1 << 15).for_each(|piece| stream.push(piece, &mut power));
-        stream.finish(&mut power);
+        let mut resampler = Resampler::new(sample_rate, self.features.sample_rate)?;
+        let (mut waiting, mut power) = (Vec::new(), Matrix::default((0, self.features.bands)));
+        // Small blocks stay in the cache on their way through both transforms.
+        for block in samples.chunks(1 << 15).map(Some).chain([None]) {
+            match block {
+                Some(block) => resampler.push(block, &mut waiting),
+                None => resampler.finish(&mut waiting),
+            }
+            let frames = self.transform(&waiting);
+            waiting.drain(..frames.nrows() * self.features.hop);
+            power.push_cells(frames.cells());
+        }
         Ok(power)
     }
 
-    /// The same, for samples that arrive in pieces.
-    pub fn stream(&self, sample_rate: u32) -> Result<PowerStream<'_>> {
-        Ok(PowerStream {
-            extractor: self,
-            resampler: Resampler::new(sample_rate, self.features.sample_rate)?,
-            waiting: Vec::new(),
-        })
-    }
-
-    fn transform(&self, samples: &[f32]) -> Grid {
+    /// The same, for samples at the features' rate.
+    pub fn transform(&self, samples: &[f32]) -> Matrix {
         let frames = samples.windows(self.features.frame).step_by(self.features.hop).len();
         let mut cells = Vec::with_capacity(frames * self.features.bands);
         self.spectra(samples, |bins| cells.extend(self.bands.iter().map(|band| band.sum(bins))));
-        Grid::from_cells(self.features.bands, cells)
+        from_cells(self.features.bands, cells)
     }
 
     /// Visits the power spectrum of every whole frame. A few zeros follow its last bin.
@@ -113,32 +113,5 @@ impl Band {
             sums = std::array::from_fn(|lane| sums[lane] + weights[lane] * bins[lane]);
         }
         sums.iter().sum()
-    }
-}
-
-/// An extraction under way.
-pub struct PowerStream<'a> {
-    extractor: &'a Extractor,
-    resampler: Resampler,
-    waiting: Vec<f32>,
-}
-
-impl PowerStream<'_> {
-    /// Takes more samples, and appends the frames that they complete.
-    pub fn push(&mut self, samples: &[f32], power: &mut Grid) {
-        self.resampler.push(samples, &mut self.waiting);
-        self.drain(power);
-    }
-
-    /// Appends the last whole frames.
-    pub fn finish(&mut self, power: &mut Grid) {
-        self.resampler.finish(&mut self.waiting);
-        self.drain(power);
-    }
-
-    fn drain(&mut self, power: &mut Grid) {
-        let frames = self.extractor.transform(&self.waiting);
-        self.waiting.drain(..frames.len() * self.extractor.features.hop);
-        power.extend(frames.cells());
     }
 }

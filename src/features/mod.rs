@@ -4,14 +4,13 @@ mod cutter;
 pub mod level;
 mod mel;
 
-pub(crate) use cutter::{CORE, Cutter, MARGIN, Piece};
-pub use mel::{Extractor, PowerStream};
+pub(crate) use cutter::{CORE, Cut, Cutter, MARGIN};
+pub use mel::Extractor;
 use serde::{Deserialize, Serialize};
 
 use crate::audio::RATES;
 use crate::error::{Result, within};
 
-/// The most bands that a model can have.
 pub const MAX_BANDS: usize = 256;
 
 /// The share of a recording's Nyquist frequency that resamplers and recorders leave flat.
@@ -27,11 +26,9 @@ pub struct Features {
     pub frame: usize,
     /// Samples from one frame to the next.
     pub hop: usize,
-    /// The number of mel bands.
     pub bands: usize,
-    /// The lower edge of the first band.
+    /// The outer edges of the first and last bands.
     pub low_hz: f32,
-    /// The upper edge of the last band.
     pub high_hz: f32,
 }
 
@@ -39,7 +36,6 @@ impl Features {
     /// The paper's: 8 kHz, a 512-point FFT with 50% overlap, and 23 bands.
     pub const PAPER: Self = Self { sample_rate: 8000, frame: 512, hop: 256, bands: 23, low_hz: 64.0, high_hz: 3800.0 };
 
-    /// Refuses settings that are out of range.
     pub fn check(&self) -> Result<()> {
         within("the sample rate", self.sample_rate, *RATES.start(), *RATES.end())?;
         within("the frame's length in samples", self.frame, 32, 1 << 15)?;

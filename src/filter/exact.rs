@@ -4,17 +4,15 @@
 
 use super::Posterior;
 use crate::error::{Result, same_size, within};
-use crate::grid::Grid;
+use crate::matrix::{Matrix, Rows};
 
-/// How the set changes from frame to frame.
 #[derive(Clone, Debug, Default)]
 pub struct Chain {
-    /// The chance that it gains one of the absent classes.
+    /// The chance that the set gains one of the absent classes.
     pub birth: f64,
     /// Whether a birth picks among all classes instead, and fails on one that is present. The particle filter does
     /// so where it has outside evidence.
     pub blind_births: bool,
-    /// The chance that it loses a class.
     pub death: f64,
     /// The chance that it is replaced by a draw from `targets`, as it is in the first frame.
     pub jump: f64,
@@ -23,24 +21,24 @@ pub struct Chain {
 }
 
 /// Filters exactly, given the likelihood of every set in every frame.
-pub fn filter(chain: &Chain, likelihoods: &Grid<f64>) -> Result<Posterior> {
-    let classes = likelihoods.width().ilog2() as usize;
+pub fn filter(chain: &Chain, likelihoods: &Matrix<f64>) -> Result<Posterior> {
+    let classes = likelihoods.ncols().ilog2() as usize;
     within("the number of classes", classes, 1, 16)?;
-    same_size("sets with a likelihood", likelihoods.width(), 1 << classes)?;
+    same_size("sets with a likelihood", likelihoods.ncols(), 1 << classes)?;
     same_size("sets to jump to", chain.targets.len(), 1 << classes)?;
-    let mut posterior = Posterior::new(likelihoods.len(), classes);
+    let mut posterior = Posterior::new(likelihoods.nrows(), classes);
     let mut belief = chain.targets.clone();
-    for (frame, likelihoods) in likelihoods.rows().enumerate() {
+    for (frame, likelihoods) in likelihoods.row_slices().enumerate() {
         let total: f64 = belief.iter().zip(likelihoods).map(|(chance, likelihood)| chance * likelihood).sum();
         within("a frame's likelihood", total, f64::MIN_POSITIVE, f64::MAX)?;
-        let mut votes = Grid::filled(classes + 1, classes + 1, 0);
+        let mut counts = Matrix::zeros((classes + 1, classes + 1));
         for (set, (chance, likelihood)) in belief.iter_mut().zip(likelihoods).enumerate() {
             *chance *= likelihood / total;
             for column in (0..classes).filter(|class| set >> class & 1 == 1).chain([classes]) {
-                votes[set.count_ones() as usize][column] += (*chance * 1e9) as u32;
+                counts[[set.count_ones() as usize, column]] += (*chance * 1e9) as u32;
             }
         }
-        posterior.record(frame, &votes);
+        posterior.record(frame, &counts);
         belief = predict(chain, &belief, classes);
     }
     Ok(posterior)

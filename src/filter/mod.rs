@@ -1,18 +1,35 @@
-//! The particle filter: propose, score, resample, and count the votes, for many streams at once.
+//! The particle filter: propose, score, resample and estimate marginals, for many streams at once.
+//!
+//! It runs in one of two ways. [`batch`] steps particles on the host, and sends them to the engine's `Scorer`.
+//! `resident` runs the shader twin of every step around the engine's likelihood, on a GPU.
 
+mod alias;
+mod batch;
+pub mod dynamics;
 pub mod exact;
-mod lane;
+mod marginals;
+pub mod particles;
+mod propose;
+mod random;
+mod resample;
+#[cfg(feature = "gpu")]
+mod resident;
+mod smooth;
+mod stream;
 
-use lane::{Job, Lane};
+use batch::{Batch, Job};
+use dynamics::Dynamics;
+use marginals::Estimator;
+pub use marginals::Posterior;
+pub use random::Key;
 use rayon::prelude::*;
+pub use stream::Stream;
 
-use crate::engine::census::Reading;
-use crate::engine::{Backend, Dynamics, Engine, Likelihood, Phases, Resident};
-pub use crate::engine::{Posterior, Stream};
-use crate::error::{Result, same_size, within};
+use crate::engine::hypotheses::TILE;
+use crate::engine::{Backend, Engine, Likelihood, Phases};
+use crate::error::{Result, all_within, same_size, within};
 use crate::model::{Density, Mixture, Moves};
 
-/// The most particles that a stream can have.
 pub const MAX_PARTICLES: usize = 1 << 24;
 
 /// The particles in one GPU batch: enough to hide a round trip's latency, in about 50 MB of the host's memory.
@@ -24,19 +41,15 @@ const BATCHES: usize = 3;
 /// Below this many particles, a frame is too little work to share between threads.
 const SHARED_PARTICLES: usize = 8192;
 
-/// What a filter is made from.
 #[derive(Clone, Copy, Debug)]
-pub struct Design<'a> {
-    /// How observed powers are scored.
+pub struct FilterSpec<'a> {
     pub density: Density,
     /// One for each class.
     pub mixtures: &'a [Mixture],
-    /// How hypotheses move.
     pub moves: Moves,
     /// The chances that a class starts and that it stops in a frame, for a backward pass. Without them, a frame's
     /// probabilities rest on that frame and those before it.
     pub smoothing: Option<[f32; 2]>,
-    /// Hypotheses in each stream.
     pub particles: usize,
 }
 
@@ -44,46 +57,54 @@ pub struct Design<'a> {
 #[derive(Debug)]
 pub struct Filter {
     engine: Engine,
-    resident: Option<Resident>,
+    #[cfg(feature = "gpu")]
+    resident: Option<resident::Resident>,
     dynamics: Dynamics,
-    reading: Reading,
-    classes: usize,
-    bands: usize,
+    estimator: Estimator,
     particles: usize,
 }
 
 impl Filter {
-    /// Opens the backend.
-    pub fn new(backend: &Backend, &Design { density, mixtures, moves, smoothing, particles }: &Design) -> Result<Self> {
+    pub fn new(
+        backend: &Backend,
+        &FilterSpec { density, mixtures, moves, smoothing, particles }: &FilterSpec,
+    ) -> Result<Self> {
         within("the number of particles", particles, 1, MAX_PARTICLES)?;
         smoothing.iter().flatten().try_for_each(|&rate| within("a smoothing rate", rate, 1e-9, 0.5))?;
         let likelihood = Likelihood::new(density, mixtures, moves.max_sources)?;
         let dynamics = Dynamics::new(&likelihood, mixtures, &moves)?;
-        let (engine, reading) = (Engine::new(backend, likelihood)?, Reading::new(&moves, particles, smoothing));
-        let resident = engine.resident(&dynamics, particles, reading)?;
+        let (engine, estimator) = (Engine::new(backend, likelihood)?, Estimator::new(&moves, particles, smoothing));
         Ok(Self {
+            #[cfg(feature = "gpu")]
+            resident: (engine.gpu.as_ref().filter(|_| matches!(backend, Backend::GpuResident(_))))
+                .map(|gpu| resident::Resident::new(gpu, (engine.likelihood(), &dynamics), particles, estimator))
+                .transpose()?,
             engine,
-            resident,
             dynamics,
-            reading,
-            classes: mixtures.len(),
-            bands: mixtures[0].means.width(),
+            estimator,
             particles,
         })
     }
 
-    /// The engine that scores its hypotheses.
     pub fn engine(&self) -> &Engine {
         &self.engine
     }
 
     /// How many streams it takes to keep the backend busy.
-    pub fn appetite(&self) -> usize {
-        match (&self.resident, self.engine.backend()) {
-            (Some(resident), _) => resident.appetite(),
-            (_, Backend::Gpu(_)) => BATCHES * BATCH_PARTICLES.div_ceil(self.particles.max(crate::engine::TILE)),
-            _ => rayon::current_num_threads(),
+    pub fn batch_size(&self) -> usize {
+        #[cfg(feature = "gpu")]
+        if let Some(resident) = &self.resident {
+            return resident.batch_size();
         }
+        if self.on_gpu() {
+            BATCHES * BATCH_PARTICLES.div_ceil(self.particles.max(TILE))
+        } else {
+            rayon::current_num_threads()
+        }
+    }
+
+    fn on_gpu(&self) -> bool {
+        !matches!(self.engine.backend(), Backend::Cpu(_) | Backend::Reference)
     }
 
     /// Filters each stream from its first frame to its last. A stream's result depends on nothing but the stream.
@@ -98,36 +119,40 @@ impl Filter {
     }
 
     fn run_with(&self, streams: &[Stream], phases: Option<&mut Phases>) -> Result<Vec<Posterior>> {
+        let &Likelihood { classes, bands, .. } = self.engine.likelihood();
         for stream in streams {
-            within("the number of observed bands", stream.power.width(), 1, self.bands)?;
+            within("the number of observed bands", stream.power.ncols(), 1, bands)?;
             if let Some(evidence) = &stream.evidence {
-                same_size("frames of evidence", evidence.len(), stream.power.len())?;
-                same_size("classes of evidence", evidence.width(), self.classes)?;
-                evidence.cells().iter().try_for_each(|&value| within("evidence", value, -1e6, 1e6))?;
+                same_size("frames of evidence", evidence.nrows(), stream.power.nrows())?;
+                same_size("classes of evidence", evidence.ncols(), classes)?;
+                all_within("evidence", evidence.iter().copied(), -1e6, 1e6)?;
             }
         }
         let mut posteriors: Vec<_> =
-            streams.iter().map(|stream| Posterior::new(stream.power.len(), self.classes)).collect();
+            streams.iter().map(|stream| Posterior::new(stream.power.nrows(), classes)).collect();
         let mut jobs: Vec<Job> = streams.iter().zip(&mut posteriors).collect();
-        jobs.sort_by_key(|(stream, _)| std::cmp::Reverse(stream.power.len()));
-        match (&self.resident, phases, self.engine.backend()) {
-            (Some(resident), phases, _) => resident.run(&mut jobs, phases)?,
-            (_, Some(phases), _) => *phases = rayon::scope(|_| Lane::new(self, jobs, true).profile())?,
-            (_, _, Backend::Gpu(_)) => rayon::scope(|_| self.run_in_batches(jobs))?,
-            _ => self.run_on_threads(jobs)?,
+        jobs.sort_by_key(|(stream, _)| std::cmp::Reverse(stream.power.nrows()));
+        #[cfg(feature = "gpu")]
+        if let Some(resident) = &self.resident {
+            return resident.run(&mut jobs, phases).map(|()| posteriors);
+        }
+        match phases {
+            Some(phases) => *phases = rayon::scope(|_| Batch::new(self, jobs, true).profile())?,
+            None if self.on_gpu() => rayon::scope(|_| self.run_in_batches(jobs))?,
+            None => self.run_on_threads(jobs)?,
         }
         Ok(posteriors)
     }
 
     fn run_in_batches(&self, mut jobs: Vec<Job>) -> Result<()> {
         while !jobs.is_empty() {
-            let mut wave: Vec<Job> = jobs.drain(..jobs.len().min(self.appetite())).collect();
+            let mut wave: Vec<Job> = jobs.drain(..jobs.len().min(self.batch_size())).collect();
             let size = wave.len().div_ceil(BATCHES).max(SHARED_PARTICLES / self.particles);
-            let mut lanes = Vec::new();
+            let mut batches = Vec::new();
             while !wave.is_empty() {
-                lanes.push(Lane::new(self, wave.drain(..size.min(wave.len())), true));
+                batches.push(Batch::new(self, wave.drain(..size.min(wave.len())), true));
             }
-            lane::run(lanes)?;
+            batch::run(batches)?;
         }
         Ok(())
     }
@@ -137,8 +162,8 @@ impl Filter {
     fn run_on_threads(&self, mut jobs: Vec<Job>) -> Result<()> {
         let left_over = if self.particles >= SHARED_PARTICLES { jobs.len() % rayon::current_num_threads() } else { 0 };
         let shared = jobs.split_off(jobs.len() - left_over);
-        jobs.into_par_iter().with_max_len(1).try_for_each(|job| lane::run(vec![Lane::new(self, [job], false)]))?;
+        jobs.into_par_iter().with_max_len(1).try_for_each(|job| batch::run(vec![Batch::new(self, [job], false)]))?;
         // Entering the pool once saves waking it for every phase of every frame.
-        rayon::scope(|_| lane::run(vec![Lane::new(self, shared, true)]))
+        rayon::scope(|_| batch::run(vec![Batch::new(self, shared, true)]))
     }
 }

@@ -7,7 +7,7 @@ use rustfft::num_complex::Complex32;
 
 use crate::error::Result;
 use crate::features::{Extractor, Features};
-use crate::grid::Grid;
+use crate::matrix::{Matrix, Rows, from_cells, moving_average};
 
 /// The strongest pitch in each frame, and each cell's agreement with it.
 #[derive(Clone, Debug)]
@@ -15,7 +15,7 @@ pub struct Cues {
     /// The period, in samples.
     pub period: Vec<f32>,
     /// The correlation of the spectrum round each band with that pitch's harmonics: near 0 for noise, and up to 1.
-    pub periodicity: Grid,
+    pub periodicity: Matrix,
 }
 
 /// Finds the cues of `frames` frames of samples at the features' rate. Harmonics need twice the usual window.
@@ -27,12 +27,12 @@ pub fn periodicity(features: &Features, samples: &[f32], frames: usize) -> Resul
     let (mut spectrum, mut correlation) = (inverse.make_input_vec(), inverse.make_output_vec());
     // At 8 kHz, these are pitches from 400 Hz down to 80 Hz, and 200 Hz to each side of a bin.
     let (periods, reach) = (size / 26..size / 5, size / 40);
-    let mut cues = Cues { period: Vec::new(), periodicity: Grid::empty(features.bands) };
+    let mut cues = Cues { period: Vec::new(), periodicity: Matrix::default((0, features.bands)) };
     let centres: Vec<usize> =
         (1..=features.bands).map(|band| (features.frequency(band as f32) / long.bin_hz()) as usize).collect();
     Extractor::new(long)?.spectra(&padded, |power| {
-        let magnitude = Grid::from_cells(1, power[..bins].iter().map(|power| power.sqrt()).collect());
-        let envelope = magnitude.blurred(reach);
+        let magnitude = from_cells(1, power[..bins].iter().map(|power| power.sqrt()).collect());
+        let envelope = moving_average(&magnitude, reach);
         let ripple: Vec<f32> = magnitude
             .cells()
             .iter()
@@ -50,23 +50,23 @@ pub fn periodicity(features: &Features, samples: &[f32], frames: usize) -> Resul
         let period = best as f32 + (0.5 * (after - before) / (2.0 * peak - before - after).max(1e-20)).clamp(-0.5, 0.5);
 
         let (turn, mut comb) = (Complex32::cis(TAU * period / size as f32), Complex32::from(1.0));
-        let mut products = Grid::filled(bins, 2, 0.0);
-        for (products, ripple) in products.rows_mut().zip(&ripple) {
+        let mut products = Matrix::zeros((bins, 2));
+        for (products, ripple) in products.row_slices_mut().zip(&ripple) {
             products.copy_from_slice(&[ripple * comb.re, ripple * ripple]);
             comb *= turn;
         }
-        let products = products.blurred(reach);
+        let products = moving_average(&products, reach);
         let agreement: Vec<f32> =
-            centres.iter().map(|&bin| products[bin][0] / (0.5 * products[bin][1] + 1e-6).sqrt()).collect();
+            centres.iter().map(|&bin| products[[bin, 0]] / (0.5 * products[[bin, 1]] + 1e-6).sqrt()).collect();
         // Each long frame serves two short ones.
         for _ in 0..2 {
             cues.period.push(period);
-            cues.periodicity.extend(&agreement);
+            cues.periodicity.push_cells(&agreement);
         }
     });
     cues.period.resize(frames, 1.0);
-    cues.periodicity = Grid::from_fn(frames, features.bands, |frame, band| {
-        cues.periodicity[frame.min(cues.periodicity.len() - 1)][band]
+    cues.periodicity = Matrix::from_shape_fn((frames, features.bands), |(frame, band)| {
+        cues.periodicity[[frame.min(cues.periodicity.nrows() - 1), band]]
     });
     Ok(cues)
 }

@@ -5,8 +5,8 @@
 //! has an onset, its pitch has jumped, or it shares no band with it.
 
 use super::Cues;
-use crate::grid::Grid;
 use crate::hmm::Fragment;
+use crate::matrix::{Matrix, moving_average};
 
 /// The ranges of bands. Their sum is the most fragments that are ever alive together.
 const VOICED_RANGES: usize = 2;
@@ -28,13 +28,12 @@ const LONGEST: usize = 12;
 /// The weight of each cell's periodicity in its fragment's prior.
 const PRIOR: f32 = 0.7;
 
-/// The fragments of a stretch of sound.
 #[derive(Clone, Debug)]
 pub struct Grouping {
     /// In the order that they start.
     pub fragments: Vec<Fragment>,
     /// Each cell's fragment, if it is in one.
-    pub labels: Grid<Option<u32>>,
+    pub labels: Matrix<Option<u32>>,
 }
 
 /// A fragment's part in one frame.
@@ -47,18 +46,18 @@ struct Piece {
 
 /// `prominence` is in decibels over the noise floor. With `typical`, the periodicity of the wanted sound, fragments
 /// get a prior from how near they come to it; without, all labellings are equally likely.
-pub fn group(power: &Grid, prominence: &Grid, cues: &Cues, typical: Option<f32>) -> Grouping {
-    let (bands, periodicity) = (power.width(), cues.periodicity.blurred(1));
-    let mut grouping = Grouping { fragments: Vec::new(), labels: Grid::filled(power.len(), bands, None) };
+pub fn group(power: &Matrix, prominence: &Matrix, cues: &Cues, typical: Option<f32>) -> Grouping {
+    let (bands, periodicity) = (power.ncols(), moving_average(&cues.periodicity, 1));
+    let mut grouping = Grouping { fragments: Vec::new(), labels: Matrix::from_elem((power.nrows(), bands), None) };
     let mut before = vec![Piece::default(); VOICED_RANGES + OTHER_RANGES];
-    for frame in 0..power.len() {
+    for frame in 0..power.nrows() {
         let mut pieces = vec![Piece::default(); before.len()];
-        for band in (0..bands).filter(|&band| prominence[frame][band] > PROMINENT_DB) {
-            let voiced = periodicity[frame][band] > PERIODIC;
+        for band in (0..bands).filter(|&band| prominence[[frame, band]] > PROMINENT_DB) {
+            let voiced = periodicity[[frame, band]] > PERIODIC;
             let piece = &mut pieces
                 [if voiced { band * VOICED_RANGES / bands } else { VOICED_RANGES + band * OTHER_RANGES / bands }];
             piece.bands.push(band);
-            piece.power += power[frame][band];
+            piece.power += power[[frame, band]];
         }
         for (slot, (piece, before)) in
             pieces.iter_mut().zip(&before).enumerate().filter(|(_, (piece, _))| !piece.bands.is_empty())
@@ -66,7 +65,7 @@ pub fn group(power: &Grid, prominence: &Grid, cues: &Cues, typical: Option<f32>)
             let touches = piece.bands.iter().any(|band| before.bands.contains(band));
             let continues = touches && grouping.fragments[before.fragment].frames.len() < LONGEST && {
                 let jump = (cues.period[frame] / cues.period[frame - 1]).ln().abs();
-                let was: f32 = piece.bands.iter().map(|&band| power[frame - 1][band]).sum();
+                let was: f32 = piece.bands.iter().map(|&band| power[[frame - 1, band]]).sum();
                 let rising = piece.power > ONSET * was && grouping.fragments[before.fragment].frames.len() > 2;
                 !rising && (slot >= VOICED_RANGES || jump < PITCH_JUMP)
             };
@@ -77,9 +76,9 @@ pub fn group(power: &Grid, prominence: &Grid, cues: &Cues, typical: Option<f32>)
             let fragment = &mut grouping.fragments[piece.fragment];
             fragment.frames.end = frame + 1;
             for &band in &piece.bands {
-                grouping.labels[frame][band] = Some(piece.fragment as u32);
+                grouping.labels[[frame, band]] = Some(piece.fragment as u32);
                 fragment.prior += typical
-                    .map_or(0.0, |typical| PRIOR * typical.max(0.0) * (periodicity[frame][band] - typical / 2.0));
+                    .map_or(0.0, |typical| PRIOR * typical.max(0.0) * (periodicity[[frame, band]] - typical / 2.0));
             }
         }
         before = pieces;

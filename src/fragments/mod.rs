@@ -7,7 +7,7 @@ pub use cues::{Cues, periodicity};
 pub use group::{Grouping, group};
 
 use crate::features::level;
-use crate::grid::Grid;
+use crate::matrix::{Matrix, moving_average};
 
 /// For steady noise, the mean is about this many times the power that it stays above for all but this share of the time.
 const QUIET_TO_MEAN: f32 = 1.3;
@@ -15,8 +15,8 @@ const QUIET: f32 = 0.2;
 
 /// The mean power of the steady noise in each band. It comes from the quietest moments of each band, wherever they
 /// are, so a recording need not start with silence.
-pub fn noise_floor(power: &Grid) -> Vec<f32> {
-    let smooth = power.blurred(3);
+pub fn noise_floor(power: &Matrix) -> Vec<f32> {
+    let smooth = moving_average(power, 3);
     level::background(&smooth, &level::totals(power), QUIET)
         .into_iter()
         .map(|power| power * QUIET_TO_MEAN + 1e-15)
@@ -24,6 +24,8 @@ pub fn noise_floor(power: &Grid) -> Vec<f32> {
 }
 
 /// Each cell's power over the floor, in decibels.
-pub fn prominence(power: &Grid, floor: &[f32]) -> Grid {
-    Grid::from_fn(power.len(), power.width(), |frame, band| 10.0 * (power[frame][band] / floor[band] + 1e-3).log10())
+pub fn prominence(power: &Matrix, floor: &[f32]) -> Matrix {
+    Matrix::from_shape_fn((power.nrows(), power.ncols()), |(frame, band)| {
+        10.0 * (power[[frame, band]] / floor[band] + 1e-3).log10()
+    })
 }

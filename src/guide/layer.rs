@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::matrix::{View, product};
-use crate::grid::Grid;
+use super::product::{product, view};
+use crate::matrix::{Matrix, Rows};
 use crate::model::Layer;
 
 /// Frames are taken in blocks of about this many positions, whose taps stay in the cache.
@@ -12,7 +12,6 @@ const BLOCK: usize = 256;
 /// The route of an output that no sum reached. Others name their sum's place in the pool.
 pub const BLOCKED: u32 = u32::MAX;
 
-/// Buffers that are reused from layer to layer.
 #[derive(Debug, Default)]
 pub struct Scratch {
     taps: Vec<f32>,
@@ -23,7 +22,7 @@ pub struct Scratch {
 /// A residual layer's input is not yet added.
 pub fn forward(
     layer: &Layer,
-    weights: &Grid,
+    weights: &Matrix,
     input: &[f32],
     output: &mut Vec<f32>,
     mut routes: Option<&mut Vec<u32>>,
@@ -39,7 +38,7 @@ pub fn forward(
     }
     for block in blocks(layer, frames) {
         let (taps, sums) = scratch.gather(layer, input, block.clone());
-        product(sums, 0.0, 1.0, View::new(taps, layer.fan_in()), View::new(weights.cells(), channels));
+        product(sums, 0.0, 1.0, view(taps, layer.fan_in()), view(weights.cells(), channels));
         pools(layer, block, |from, to, place| {
             let (sums, output) = (&sums[from..][..channels], &mut output[to..][..channels]);
             if let Some(routes) = &mut routes {
@@ -57,10 +56,10 @@ pub fn forward(
 /// Given the gradient `above` of the layer's output, adds those of its weights to `gradient`, and of its input to
 /// `below`.
 pub fn backward(
-    (layer, weights): (&Layer, &Grid),
+    (layer, weights): (&Layer, &Matrix),
     (input, routes): (&[f32], &[u32]),
     above: &[f32],
-    gradient: &mut Grid,
+    gradient: &mut Matrix,
     mut below: Option<&mut [f32]>,
     scratch: &mut Scratch,
 ) {
@@ -74,12 +73,12 @@ pub fn backward(
                 *sum = if route == place { above } else { 0.0 };
             }
         });
-        let sums = View::new(sums, channels);
-        product(gradient.cells_mut(), 1.0, 1.0, View::new(taps, layer.fan_in()).transposed(), sums);
+        let sums = view(sums, channels);
+        product(gradient.cells_mut(), 1.0, 1.0, view(taps, layer.fan_in()).reversed_axes(), sums);
         if let Some(below) = &mut below {
             let width = layer.fan_in() - 1;
             let taps = &mut taps[..block.len() * layer.bands * width];
-            product(taps, 0.0, 1.0, sums, View::new(&weights.cells()[..width * channels], channels).transposed());
+            product(taps, 0.0, 1.0, sums, view(&weights.cells()[..width * channels], channels).reversed_axes());
             runs(layer, frames, block, width, |tap, from| {
                 below[from].iter_mut().zip(&taps[tap..]).for_each(|(below, tap)| *below += tap);
             });

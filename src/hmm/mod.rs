@@ -5,7 +5,7 @@ mod search;
 
 use std::ops::Range;
 
-pub use search::{Found, Path, Pruning, search};
+pub use search::{Found, Pruning, search};
 
 /// The most fragments that can be under way at once.
 pub const MAX_ALIVE: usize = 16;
@@ -49,7 +49,6 @@ impl Graph {
 /// A piece of the picture that belongs whole to one source, or to none.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fragment {
-    /// When it is under way.
     pub frames: Range<usize>,
     /// Its bit in a set of fragments, below [`MAX_ALIVE`]. Fragments under way together have different ones.
     pub slot: usize,

@@ -35,17 +35,14 @@ impl Pruning {
 /// A word on the best path.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Found {
-    /// Whose it is.
     pub source: usize,
     /// Its number in that source's graph.
     pub word: usize,
-    /// When it sounded.
     pub frames: Range<usize>,
     /// Its share of the belief, among the words that could have ended when it did.
     pub confidence: f32,
 }
 
-/// The best explanation.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Path {
     /// Its log-probability.
@@ -271,12 +268,8 @@ impl Search<'_> {
                 Link::Fragment { source, fragment } => path.owners[fragment as usize] = Some(source.into()),
                 Link::Word { source, word, end, confidence } => {
                     let start = std::mem::replace(&mut starts[usize::from(source)], end as usize);
-                    path.words.push(Found {
-                        source: source.into(),
-                        word: word.into(),
-                        frames: start..end as usize,
-                        confidence,
-                    });
+                    let (source, word) = (source.into(), word.into());
+                    path.words.push(Found { source, word, frames: start..end as usize, confidence });
                 }
             }
         }

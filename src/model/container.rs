@@ -11,11 +11,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::migrate::migrate;
 use crate::error::{Error, Result};
-use crate::grid::Grid;
+use crate::matrix::{Matrix, Rows, from_cells};
 
 /// The version of the format that this release writes, and the newest that it reads.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// The one metadata key. With several, their order in the file would vary from run to run.
 const KEY: &str = "overhear";
@@ -35,14 +36,17 @@ struct Envelope {
     settings: Box<RawValue>,
 }
 
-/// Packs settings and named tensors.
-pub fn pack(kind: &str, settings: &impl Serialize, tensors: &[(String, &Grid)]) -> Vec<u8> {
+pub fn pack(kind: &str, settings: &impl Serialize, tensors: &[(String, &Matrix)]) -> Vec<u8> {
     let settings = serde_json::value::to_raw_value(settings).expect("settings are plain data");
     let bytes: Vec<Vec<u8>> =
-        tensors.iter().map(|(_, grid)| grid.cells().iter().flat_map(|x| x.to_le_bytes()).collect()).collect();
+        tensors.iter().map(|(_, matrix)| matrix.cells().iter().flat_map(|x| x.to_le_bytes()).collect()).collect();
     let views = || {
-        tensors.iter().zip(&bytes).map(|((name, grid), bytes)| {
-            (name, TensorView::new(Dtype::F32, vec![grid.len(), grid.width()], bytes).expect("the grid has that shape"))
+        tensors.iter().zip(&bytes).map(|((name, matrix), bytes)| {
+            (
+                name,
+                TensorView::new(Dtype::F32, vec![matrix.nrows(), matrix.ncols()], bytes)
+                    .expect("the matrix has that shape"),
+            )
         })
     };
     let checksum = checksum(&settings, views().map(|(name, view)| (name.clone(), view)).collect());
@@ -52,15 +56,14 @@ pub fn pack(kind: &str, settings: &impl Serialize, tensors: &[(String, &Grid)]) 
     safetensors::serialize(views(), Some(metadata)).expect("the tensors are consistent")
 }
 
-/// The tensors in a file, by name.
 pub struct Tensors<'a>(SafeTensors<'a>);
 
 impl Tensors<'_> {
-    pub fn grid(&self, name: &str) -> Result<Grid> {
+    pub fn matrix(&self, name: &str) -> Result<Matrix> {
         let missing = || Error::Invalid(format!("the tensor {name} is missing or has the wrong shape"));
         let view = self.0.tensor(name).map_err(|_| missing())?;
         let (Dtype::F32, &[_, width @ (1..)]) = (view.dtype(), view.shape()) else { return Err(missing()) };
-        Ok(Grid::from_cells(width, view.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect()))
+        Ok(from_cells(width, view.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect()))
     }
 }
 
@@ -98,9 +101,9 @@ pub fn unpack<'a, S: DeserializeOwned>(kind: &str, bytes: &'a [u8]) -> Result<(S
     let (_, metadata) = SafeTensors::read_metadata(bytes).map_err(|cause| damaged(&cause))?;
     let text = metadata.metadata().as_ref().and_then(|metadata| metadata.get(KEY)).ok_or_else(foreign)?;
     let envelope: Envelope = serde_json::from_str(text).map_err(|cause| damaged(&cause))?;
-    if envelope.version != FORMAT_VERSION {
+    if !(1..=FORMAT_VERSION).contains(&envelope.version) {
         let versions =
-            format!("the model has format version {}, and this release reads {FORMAT_VERSION}", envelope.version);
+            format!("the model has format version {}, and this release reads up to {FORMAT_VERSION}", envelope.version);
         return Err(Error::Invalid(format!("{versions}: upgrade overhear")));
     }
     if envelope.kind != kind {
@@ -110,7 +113,9 @@ pub fn unpack<'a, S: DeserializeOwned>(kind: &str, bytes: &'a [u8]) -> Result<(S
     if checksum(&envelope.settings, tensors.tensors()) != envelope.checksum {
         return Err(damaged(&"its checksum is wrong"));
     }
-    Ok((serde_json::from_str(envelope.settings.get()).map_err(|cause| damaged(&cause))?, Tensors(tensors)))
+    let settings = serde_json::from_str(envelope.settings.get()).map_err(|cause| damaged(&cause))?;
+    let settings = migrate(kind, envelope.version, settings).ok_or_else(|| damaged(&"its settings are incomplete"))?;
+    Ok((serde_json::from_value(settings).map_err(|cause| damaged(&cause))?, Tensors(tensors)))
 }
 
 fn checksum(settings: &RawValue, mut tensors: Vec<(String, TensorView)>) -> u32 {

@@ -1,50 +1,93 @@
-//! The guide network's shape and weights.
+//! The guide network's shape, and what its inputs and outputs mean.
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, same_size, within};
-use crate::grid::Grid;
+use crate::error::{Error, Result, all_within, same_size, within};
+use crate::matrix::Matrix;
 
 /// The values that the network sees for each frame and band.
 pub const GUIDE_INPUTS: usize = 2;
 
-/// After each source's log-odds, it gives those of at least 1, 2 and so on up to this many classes sounding.
-/// Its last output is the log-odds that there is nothing but hiss.
-pub const GUIDE_COUNTS: usize = 4;
-
-/// The network's sizes.
+/// Everything about the guide but its weights.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct GuideSettings {
-    /// For each 3x3 convolution over frames and bands: its channels, and the frames and bands that it then pools.
-    pub convolutions: Vec<[usize; 3]>,
-    /// Channels in the layers that follow, which run over time alone.
-    pub width: usize,
-    /// The residual layers among those: the spacing of three taps or, for 0, a gated memory.
-    pub dilations: Vec<usize>,
+    pub input: GuideInput,
+    /// The hidden layers. A linear one follows, with a column for each of `outputs`.
+    pub layers: Vec<Hidden>,
+    pub outputs: Vec<Output>,
+    /// For each of its sources, a hypothesis's log-weight gains this many times their log-odds, held within `limit`.
+    pub weight: f32,
+    pub limit: f32,
+    /// The guide is surer of new recordings than it should be. Its log-odds are scaled by this to give a probability.
+    pub slope: f32,
+    /// The share of the expected number of sources that is the guide's own count, rather than the sum over classes.
+    pub count_share: f32,
+    /// Hiss lasts: it silences nothing below the first of these shares of a piece, and fully from the second.
+    pub hiss_shares: [f32; 2],
+    /// Nor where the piece's quietest moments are the first of these decibels from its level; fully from the second.
+    pub hiss_db: [f32; 2],
+}
+
+/// The network sees `(ln(power + log_offset) - centre) / scale`, where powers are relative to an even share of the
+/// reference level. It also sees `contrast` times how far that is from its mean over `context` frames to each side.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GuideInput {
+    pub log_offset: f32,
+    pub centre: f32,
+    pub scale: f32,
+    pub contrast: f32,
+    pub context: usize,
+    /// What it sees of a band that the recording lacks. No observed band is this low.
+    pub missing: f32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Hidden {
+    /// 3x3 over frames and bands, rectified, and then the maximum over `pool` frames and bands.
+    Convolution { channels: usize, pool: [usize; 2] },
+    /// Rectified, over all bands of a frame.
+    Dense { channels: usize },
+    /// Three taps over time, rectified, and added to the input.
+    Residual { dilation: usize },
+    /// A minimal gated recurrent unit, added to the input. Half of its channels run backwards.
+    Recurrent { gate_bias: f32 },
+}
+
+/// What an output gives the log-odds of.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Output {
+    Class(String),
+    Unknown,
+    /// That this many classes sound, or more.
+    AtLeast(usize),
+    /// That there is nothing but hiss.
+    Hiss,
 }
 
 /// What a layer does with its weighted sums.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Activation {
     /// Keeps the largest in each pool, or 0 if that is larger.
     Rectified,
     /// Adds the positive ones to its input.
     Residual,
     /// Takes them as the gates and values of a running mean over time, and adds that to its input.
-    Memory,
-    /// Leaves them as they are.
+    Recurrent {
+        gate_bias: f32,
+    },
     Linear,
 }
 
 /// One layer. Its values are ordered by frame, band and channel.
 #[derive(Clone, Copy, Debug)]
 pub struct Layer {
-    /// Bands in its input.
+    /// The bands and channels of its input, and the channels of its sums.
     pub bands: usize,
-    /// Channels in its input.
     pub inputs: usize,
-    /// Channels in its output.
     pub outputs: usize,
     /// Taps over frames and over bands: 1 or 3.
     pub taps: [usize; 2],
@@ -52,18 +95,26 @@ pub struct Layer {
     pub dilation: usize,
     /// Frames and bands in a pool.
     pub pool: [usize; 2],
-    /// What becomes of the sums.
     pub activation: Activation,
 }
 
 impl Activation {
-    /// Whether negative sums become 0.
     pub fn rectifies(self) -> bool {
         matches!(self, Self::Rectified | Self::Residual)
     }
 }
 
 impl Layer {
+    const POINTWISE: Self = Self {
+        bands: 1,
+        inputs: 1,
+        outputs: 1,
+        taps: [1, 1],
+        dilation: 1,
+        pool: [1, 1],
+        activation: Activation::Linear,
+    };
+
     /// Rows in its weights: one for each tap and input channel, and a last one for the bias.
     pub fn fan_in(&self) -> usize {
         self.taps[0] * self.taps[1] * self.inputs + 1
@@ -76,53 +127,61 @@ impl Layer {
 }
 
 impl GuideSettings {
-    /// The layers from `bands` band powers to the log-odds of `sources` sources.
-    pub fn layers(&self, mut bands: usize, sources: usize) -> Vec<Layer> {
-        let dense = |inputs: usize, outputs: usize, activation: Activation| Layer {
-            bands: 1,
-            inputs,
-            outputs,
-            taps: [1, 1],
-            dilation: 1,
-            pool: [1, 1],
-            activation,
-        };
-        let (mut layers, mut channels) = (Vec::new(), GUIDE_INPUTS);
-        for &[outputs, frames, pooled] in &self.convolutions {
-            layers.push(Layer {
-                bands,
-                taps: [3, 3],
-                pool: [frames, pooled],
-                ..dense(channels, outputs, Activation::Rectified)
-            });
-            (bands, channels) = (bands.div_ceil(pooled), outputs);
+    /// The layers from `bands` band powers to the outputs.
+    pub fn plan(&self, mut bands: usize) -> Vec<Layer> {
+        let (mut layers, mut inputs) = (Vec::new(), GUIDE_INPUTS);
+        let dense = |inputs, outputs, activation| Layer { inputs, outputs, activation, ..Layer::POINTWISE };
+        for &hidden in &self.layers {
+            let width = bands * inputs;
+            let layer = match hidden {
+                Hidden::Convolution { channels, pool } => {
+                    Layer { bands, taps: [3, 3], pool, ..dense(inputs, channels, Activation::Rectified) }
+                }
+                Hidden::Dense { channels } => dense(width, channels, Activation::Rectified),
+                Hidden::Residual { dilation } => {
+                    Layer { taps: [3, 1], dilation, ..dense(width, width, Activation::Residual) }
+                }
+                Hidden::Recurrent { gate_bias } => dense(width, 2 * width, Activation::Recurrent { gate_bias }),
+            };
+            bands = layer.bands.div_ceil(layer.pool[1]);
+            inputs = if matches!(hidden, Hidden::Recurrent { .. }) { width } else { layer.outputs };
+            layers.push(layer);
         }
-        layers.push(dense(bands * channels, self.width, Activation::Rectified));
-        let residual = dense(self.width, self.width, Activation::Residual);
-        layers.extend(self.dilations.iter().map(|&dilation| match dilation {
-            0 => dense(self.width, 2 * self.width, Activation::Memory),
-            _ => Layer { taps: [3, 1], dilation, ..residual },
-        }));
-        layers.push(dense(self.width, sources + GUIDE_COUNTS + 1, Activation::Linear));
+        layers.push(dense(bands * inputs, self.outputs.len(), Activation::Linear));
         layers
     }
 
-    pub(super) fn check(&self, bands: usize, sources: usize, weights: &[Grid]) -> Result<()> {
-        within("the guide's convolutions", self.convolutions.len(), 0, 6)?;
-        for &size in self.convolutions.iter().map(|[channels, ..]| channels).chain([&self.width]) {
-            within("a size in the guide", size, 1, 512)?;
+    pub fn columns(&self, wanted: impl IntoIterator<Item = Output>) -> Result<Vec<usize>> {
+        let column = |wanted: Output| {
+            let found = self.outputs.iter().position(|output| *output == wanted);
+            found.ok_or_else(|| Error::Invalid(format!("the guide has no output for {wanted:?}")))
+        };
+        wanted.into_iter().map(column).collect()
+    }
+
+    pub(super) fn check(&self, bands: usize, weights: &[Matrix]) -> Result<()> {
+        let GuideInput { log_offset, centre, scale, contrast, context, missing } = self.input;
+        all_within("a scale in the guide", [log_offset, scale, self.limit, self.slope], 1e-9, 100.0)?;
+        all_within("a weight in the fusion", [self.weight, self.count_share], 0.0, 100.0)?;
+        all_within("an input of the guide", [centre, contrast, missing, context as f32], -1e3, 1e3)?;
+        for hidden in &self.layers {
+            match *hidden {
+                Hidden::Convolution { channels, pool } => {
+                    within("a size in the guide", channels, 1, 512).and(all_within("a pool in the guide", pool, 1, 8))
+                }
+                Hidden::Dense { channels: size } | Hidden::Residual { dilation: size } => {
+                    within("a size in the guide", size, 1, 512)
+                }
+                Hidden::Recurrent { gate_bias } => within("a gate's bias", gate_bias, -10.0, 10.0),
+            }?;
         }
-        self.convolutions
-            .iter()
-            .flat_map(|sizes| &sizes[1..])
-            .try_for_each(|&size| within("a pool in the guide", size, 1, 8))?;
-        self.dilations.iter().try_for_each(|&dilation| within("a dilation in the guide", dilation, 0, 512))?;
-        let layers = self.layers(bands, sources);
+        within("the layers in the guide", self.layers.len(), 0, 20)?;
+        let layers = self.plan(bands);
         same_size("layers in the guide", weights.len(), layers.len())?;
         for (layer, weights) in layers.iter().zip(weights) {
-            same_size("inputs to a layer of the guide", weights.len(), layer.fan_in())?;
-            same_size("outputs of a layer of the guide", weights.width(), layer.outputs)?;
-            weights.cells().iter().try_for_each(|&weight| within("a weight of the guide", weight, -1e3, 1e3))?;
+            same_size("inputs to a layer of the guide", weights.nrows(), layer.fan_in())?;
+            same_size("outputs of a layer of the guide", weights.ncols(), layer.outputs)?;
+            all_within("a weight of the guide", weights.iter().copied(), -1e3, 1e3)?;
         }
         Ok(())
     }

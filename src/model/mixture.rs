@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, same_size, within};
-use crate::grid::Grid;
+use crate::error::{Result, all_within, same_size, within};
+use crate::matrix::{Matrix, Rows, from_cells};
 
 /// The most classes that a model can have.
 pub const MAX_CLASSES: usize = 1024;
@@ -30,21 +30,22 @@ pub enum Density {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mixture {
     /// The chance of each component for a source that has just started.
-    pub weights: Vec<f32>,
+    pub(crate) weights: Vec<f32>,
     /// Mean power: a row for each component, a column for each band.
-    pub means: Grid,
+    pub(crate) means: Matrix,
     /// The variance of that power.
-    pub variances: Grid,
+    pub(crate) variances: Matrix,
     /// Row `i` holds the chances of the next frame's component, after component `i`.
-    pub transitions: Grid,
+    pub(crate) transitions: Matrix,
 }
 
 impl Mixture {
-    /// A mixture whose component stays with probability `keep`, and is otherwise drawn afresh from `weights`.
-    pub fn new(weights: Vec<f32>, means: Grid, variances: Grid, keep: f32) -> Self {
-        let transitions = Grid::from_fn(weights.len(), weights.len().max(1), |from, to| {
+    /// Takes a row of means and of variances for each component. One stays with probability `keep`, and is otherwise drawn afresh from `weights`.
+    pub fn new(weights: Vec<f32>, means: Matrix, variances: Matrix, keep: f32) -> Self {
+        let transitions = Matrix::from_shape_fn((weights.len(), weights.len().max(1)), |(from, to)| {
             (1.0 - keep) * weights[to] + if from == to { keep } else { 0.0 }
         });
+        let [means, variances] = [means, variances].map(|matrix| matrix.as_standard_layout().into_owned());
         Self { weights, means, variances, transitions }
     }
 
@@ -53,7 +54,7 @@ impl Mixture {
     /// # Panics
     /// If there are no bands.
     pub fn single(mean: &[f32], variance: &[f32]) -> Self {
-        let row = |cells: &[f32]| Grid::from_cells(cells.len(), cells.to_vec());
+        let row = |cells: &[f32]| from_cells(cells.len(), cells.to_vec());
         Self::new(vec![1.0], row(mean), row(variance), 0.0)
     }
 
@@ -63,16 +64,16 @@ impl Mixture {
     }
 
     /// Refuses sizes that disagree, and numbers that the engine cannot score safely.
-    pub fn check(&self, density: Density) -> Result<()> {
+    pub(crate) fn check(&self, density: Density) -> Result<()> {
         let components = self.components();
         within("the number of components", components, 1, MAX_COMPONENTS)?;
-        same_size("rows of means", self.means.len(), components)?;
-        same_size("rows of variances", self.variances.len(), components)?;
-        same_size("bands of variances", self.variances.width(), self.means.width())?;
-        same_size("rows of transitions", self.transitions.len(), components)?;
-        same_size("columns of transitions", self.transitions.width(), components)?;
-        for chances in self.transitions.rows().chain([&self.weights[..]]) {
-            chances.iter().try_for_each(|&chance| within("a component's chance", chance, 0.0, 1.001))?;
+        same_size("rows of means", self.means.nrows(), components)?;
+        same_size("rows of variances", self.variances.nrows(), components)?;
+        same_size("bands of variances", self.variances.ncols(), self.means.ncols())?;
+        same_size("rows of transitions", self.transitions.nrows(), components)?;
+        same_size("columns of transitions", self.transitions.ncols(), components)?;
+        for chances in self.transitions.row_slices().chain([&self.weights[..]]) {
+            all_within("a component's chance", chances.iter().copied(), 0.0, 1.001)?;
             within("the sum of the components' chances", chances.iter().sum(), 0.999, 1.001)?;
         }
         for (&mean, &variance) in self.means.cells().iter().zip(self.variances.cells()) {

@@ -2,34 +2,102 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, within};
+use super::guide::{GuideSettings, Output};
+use super::mixture::Density;
+use crate::error::{Result, all_within, within};
+use crate::features::Features;
+use crate::features::level::Reference;
+use crate::matrix::{Matrix, Rows};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Class {
+    pub name: String,
+    pub rule: Rule,
+}
+
+/// Everything in a model but its tensors.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    pub features: Features,
+    /// Frames from one cut of a recording to the next, and of overlap on each side.
+    pub core: usize,
+    pub margin: usize,
+    pub reference: Reference,
+    /// The mixtures see the sums of this many neighbouring bands. The guide sees each.
+    pub band_group: usize,
+    pub classes: Vec<Class>,
+    /// Whether it has one more source, which explains other sounds and is never reported.
+    pub unknown: bool,
+    pub density: Density,
+    pub floor: Option<Floor>,
+    pub guide: Option<GuideSettings>,
+    /// A hypothesis's log-weight gains this much for each of its sources.
+    pub source_bias: f32,
+    pub moves: Moves,
+    pub readout: Readout,
+    pub confidence: Confidence,
+    /// The number of particles, unless the user gives another.
+    pub particles: usize,
+}
+
+impl Settings {
+    /// The number of classes, the unknown source included.
+    pub fn sources(&self) -> usize {
+        self.classes.len() + usize::from(self.unknown)
+    }
+
+    /// The guide's output for each source.
+    pub fn source_outputs(&self) -> impl Iterator<Item = Output> {
+        self.classes
+            .iter()
+            .map(|class| Output::Class(class.name.clone()))
+            .chain(self.unknown.then_some(Output::Unknown))
+    }
+
+    pub fn mixture_bands(&self) -> usize {
+        self.features.bands.div_ceil(self.band_group)
+    }
+
+    /// Sums band powers into the mixtures' bands. Where the top bands are missing, so is a group that they split.
+    pub fn mixture_power(&self, power: &Matrix) -> Matrix {
+        let groups =
+            if power.ncols() == self.features.bands { self.mixture_bands() } else { power.ncols() / self.band_group };
+        let group = |(frame, group): (usize, usize)| {
+            power.row_slice(frame).iter().skip(group * self.band_group).take(self.band_group).sum()
+        };
+        Matrix::from_shape_fn((power.nrows(), groups.max(1)), group)
+    }
+
+    /// The power that is added to each of the mixtures' bands, in training and in detection.
+    pub fn log_offset(&self) -> f32 {
+        self.floor.map_or(0.0, |floor| floor.log_offset / self.mixture_bands() as f32)
+    }
+}
 
 /// How hypotheses change between frames, and how they are weighed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Moves {
-    /// The most sources in a hypothesis.
     pub max_sources: usize,
-    /// The chance that a hypothesis gains a source.
+    /// The chances that a hypothesis gains and loses a source.
     pub birth: f32,
-    /// The chance that it loses one.
     pub death: f32,
     /// Whether the subsets of the classes are put back among the hypotheses in every frame.
     pub inject: bool,
-    /// The lowest gain, in steps of 3 dB.
+    /// The range of gains, in steps of 3 dB.
     pub lowest_gain: i8,
-    /// The highest gain.
     pub highest_gain: i8,
     /// The chance that a gain steps up, and also that it steps down.
     pub gain_step: f32,
     /// Weights are the likelihood to this power, since frames and bands are not independent.
     pub temper: f32,
     /// How many evenly spaced particles the answer is read from; if absent, all of them up to 16,384.
-    pub polled: Option<usize>,
+    pub subsample: Option<usize>,
 }
 
 impl Moves {
-    /// The paper's, for some number of classes.
     pub fn paper(classes: usize) -> Self {
         Self {
             max_sources: classes.min(16),
@@ -40,17 +108,14 @@ impl Moves {
             highest_gain: 0,
             gain_step: 0.0,
             temper: 1.0,
-            polled: None,
+            subsample: None,
         }
     }
 
-    /// Refuses chances that are out of range.
     pub fn check(&self) -> Result<()> {
-        within("the chance of birth", self.birth, 0.0, 0.5)?;
-        within("the chance of death", self.death, 0.0, 0.5)?;
-        within("the chance of a gain step", self.gain_step, 0.0, 0.5)?;
+        all_within("the chance of a birth, death or gain step", [self.birth, self.death, self.gain_step], 0.0, 0.5)?;
         within("the tempering power", self.temper, 0.0, 1.0)?;
-        within("the number of particles polled", self.polled.unwrap_or(1), 1, usize::MAX)
+        within("the number of particles counted", self.subsample.unwrap_or(1), 1, usize::MAX)
     }
 }
 
@@ -60,19 +125,24 @@ impl Moves {
 pub struct Floor {
     /// The floor is the power that a band stays above for all but this share of the time.
     pub quantile: f32,
+    /// For steady noise, the mean is about this many times that.
+    pub to_mean: f32,
     /// Its variance, relative to its mean's square.
     pub spread: f32,
     /// This much power, over all bands, is added to everything. It hides detail too faint to rely on.
-    pub veil: f32,
+    pub log_offset: f32,
     /// The floor's total never exceeds this, so that a sound that never stops is still a source.
     pub ceiling: f32,
 }
 
 impl Floor {
     pub(super) fn check(&self) -> Result<()> {
-        [self.quantile, self.spread, self.veil, self.ceiling]
-            .into_iter()
-            .try_for_each(|value| within("a setting of the noise floor", value, 0.0, 100.0))?;
+        all_within(
+            "a setting of the noise floor",
+            [self.to_mean, self.spread, self.log_offset, self.ceiling],
+            0.0,
+            100.0,
+        )?;
         within("the noise floor's quantile", self.quantile, 0.0, 1.0)
     }
 }
@@ -95,7 +165,6 @@ impl Rule {
     /// Every frame's answer stands as it is.
     pub const PLAIN: Self = Self { blur: 0, threshold: 0.5, gap: 0, shortest: 1 };
 
-    /// The most frames that a rule can average over to each side.
     pub const MAX_BLUR: usize = 64;
 
     pub(super) fn check(&self) -> Result<()> {
@@ -119,47 +188,51 @@ pub enum Readout {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Smoothing {
-    /// The chance that a class starts in a frame, for the backward pass.
+    /// The chances that a class starts and stops in a frame, for the backward pass.
     pub birth: f32,
-    /// The chance that it stops.
     pub death: f32,
     /// The share of the result that is the guide's own probability.
     pub guide_share: f32,
     /// The probabilities and the guide give an expected number of sources. That many of the likeliest classes gain up to half
     /// of this, and the rest lose as much. So two classes in doubt over one sound give one event, not none or two.
     pub counting: f32,
+    /// The least probability that can gain so.
+    pub least_promoted: f32,
 }
 
 impl Readout {
     pub(super) fn check(&self) -> Result<()> {
-        let Self::Smoothed(Smoothing { birth, death, guide_share, counting }) = *self else { return Ok(()) };
-        [birth, death].into_iter().try_for_each(|rate| within("a smoothing rate", rate, 1e-9, 0.5))?;
-        [guide_share, counting].into_iter().try_for_each(|share| within("a share in the smoothing", share, 0.0, 1.0))
+        let Self::Smoothed(Smoothing { birth, death, guide_share, counting, least_promoted }) = *self else {
+            return Ok(());
+        };
+        all_within("a smoothing rate", [birth, death], 1e-9, 0.5)?;
+        all_within("a share in the smoothing", [guide_share, counting, least_promoted], 0.0, 1.0)
     }
 }
 
 /// An event's confidence is the logistic function of its [`terms`](Self::terms), with these weights.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Confidence(pub [f32; 3]);
+pub struct Confidence {
+    pub weights: [f32; 3],
+    /// Longer events count as this many seconds, since calibration sees few of them.
+    pub longest_s: f64,
+}
 
 impl Confidence {
     /// The event's mean probability, as it is.
-    pub const PLAIN: Self = Self([1.0, 0.0, 0.0]);
+    pub const PLAIN: Self = Self { weights: [1.0, 0.0, 0.0], longest_s: 10.0 };
 
-    /// The log-odds of an event's mean probability, the logarithm of its length, and 1. Lengths count up to 10 s,
-    /// since calibration sees few that are longer.
-    pub fn terms(probability: f32, seconds: f64) -> [f32; 3] {
+    /// The log-odds of an event's mean probability, the logarithm of its length, and 1.
+    pub fn terms(&self, probability: f32, seconds: f64) -> [f32; 3] {
         let probability = probability.clamp(0.001, 0.999);
-        [(probability / (1.0 - probability)).ln(), seconds.clamp(0.01, 10.0).ln() as f32, 1.0]
+        [(probability / (1.0 - probability)).ln(), seconds.min(self.longest_s).max(0.01).ln() as f32, 1.0]
     }
 
-    /// The confidence of an event with these terms.
     pub fn of(&self, terms: [f32; 3]) -> f32 {
-        sigmoid(self.0.iter().zip(terms).map(|(weight, term)| weight * term).sum())
+        sigmoid(self.weights.iter().zip(terms).map(|(weight, term)| weight * term).sum())
     }
 }
 
-/// The probability that log-odds stand for.
 pub fn sigmoid(log_odds: f32) -> f32 {
     1.0 / (1.0 + (-log_odds).exp())
 }

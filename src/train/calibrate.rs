@@ -3,16 +3,18 @@
 use rayon::prelude::*;
 
 use super::confidence;
-use super::pace::{Pace, Scale};
-use super::trial::Trial;
-use crate::detect::judge::{Heard, Segment, design};
-use crate::detect::tracker::Tracker;
+use super::durations::{Durations, Scale};
+use super::validation::ValidationScene;
 use crate::engine::Backend;
 use crate::error::Result;
 use crate::eval::{Scores, Tally};
 use crate::events::Event;
 use crate::filter::{Filter, Posterior};
+use crate::guide::{Guidance, Guide};
 use crate::model::{Confidence, Model, Readout, Settings, Smoothing};
+use crate::pipeline::{FrameScores, Piece, ThresholdDecoder};
+use crate::sounds::fusion::{filter_spec, fuse, stream};
+use crate::sounds::normalise::{Normalised, normalise};
 
 /// A change must gain this much merit. Less could be the luck of a few recordings.
 const MARGIN: f64 = 0.012;
@@ -26,7 +28,7 @@ type Choice = (&'static [f32], fn(&mut Candidate, f32));
 /// Each of these needs the filter to run again. They scale or shift the present value, and are tried twice over.
 const FILTER_CHOICES: [Choice; 5] = [
     (&[0.6, 1.6], |candidate, factor| candidate.settings.moves.temper *= factor),
-    (&[0.6, 1.6], |candidate, factor| candidate.settings.guide_weight *= factor),
+    (&[0.6, 1.6], |candidate, factor| candidate.settings.guide.iter_mut().for_each(|guide| guide.weight *= factor)),
     (&[-0.07, 0.07], |candidate, shift| candidate.settings.source_bias += shift),
     (&[0.45, 2.2], |candidate, factor| {
         let moves = &mut candidate.settings.moves;
@@ -63,41 +65,50 @@ impl Candidate {
         }
     }
 
-    fn with(&self, (_, set): Choice, value: f32, paces: &[Pace]) -> Self {
+    fn with(&self, (_, set): Choice, value: f32, durations: &[Durations]) -> Self {
         let mut changed = self.clone();
         set(&mut changed, value);
-        changed.scale.apply(paces, &mut changed.settings);
+        changed.scale.apply(durations, &mut changed.settings);
         changed
     }
 }
 
-/// Trials, heard once by a model that has not learned from them.
+/// Validation scenes, and their first two stages under a model that has not learned from them.
 pub struct Calibration<'a> {
     model: &'a Model,
-    trials: &'a [Trial],
-    heard: Vec<Heard>,
-    paces: &'a [Pace],
+    scenes: &'a [ValidationScene],
+    pieces: Vec<Normalised>,
+    guidance: Vec<Guidance>,
+    durations: &'a [Durations],
 }
 
 impl<'a> Calibration<'a> {
     /// How often [`choose`](Self::choose) calls its `tick`.
     pub const TICKS: usize = 2 * FILTER_CHOICES.len();
 
-    pub fn new(model: &'a Model, trials: &'a [Trial], paces: &'a [Pace]) -> Self {
-        let hear = |(number, trial): (usize, &Trial)| {
-            Heard::new(model, &Segment { number, past: 0, power: trial.power.clone(), core: 0..trial.power.len() })
+    pub fn new(model: &'a Model, scenes: &'a [ValidationScene], durations: &'a [Durations]) -> Result<Self> {
+        let piece = |(number, ValidationScene { power, .. }): (usize, &ValidationScene)| {
+            let (core, bands) = (0..power.nrows(), power.ncols());
+            normalise(
+                &model.settings,
+                &Piece { number, first: 0, samples: Vec::new(), power: power.clone(), bands, core },
+            )
         };
-        Self { model, trials, heard: trials.par_iter().enumerate().map(hear).collect(), paces }
+        let pieces: Vec<Normalised> = scenes.par_iter().enumerate().map(piece).collect();
+        let powers: Vec<_> = pieces.iter().map(|piece| &piece.power).collect();
+        let guidance = Guide::of(model)?.map_or_else(Vec::new, |guide| guide.run(&powers));
+        Ok(Self { model, scenes, pieces, guidance, durations })
     }
 
-    /// The best settings that a coordinate search finds from `start`, and their scores on the trials.
-    pub fn choose(&self, start: &Settings, mut tick: impl FnMut()) -> Result<(Settings, Scores)> {
+    /// The best settings that a coordinate search finds from `start`, and their scores on the scenes.
+    pub fn choose(&self, start: &Settings, mut tick: impl FnMut() -> Result<()>) -> Result<(Settings, Scores)> {
         let start = Candidate { settings: start.clone(), scale: Scale::USUAL };
         let mut posteriors = self.filter(&start.settings)?;
         let (mut best, mut merit) = self.with_threshold(start, &posteriors);
         for _ in 0..2 {
             for choice in FILTER_CHOICES {
-                for candidate in choice.0.iter().map(|&value| best.with(choice, value, self.paces)).collect::<Vec<_>>()
+                for candidate in
+                    choice.0.iter().map(|&value| best.with(choice, value, self.durations)).collect::<Vec<_>>()
                 {
                     if candidate.settings != best.settings {
                         let filtered = self.filter(&candidate.settings)?;
@@ -107,13 +118,13 @@ impl<'a> Calibration<'a> {
                         }
                     }
                 }
-                tick();
+                tick()?;
             }
             for choice in READING_CHOICES {
                 let tried = choice
                     .0
                     .iter()
-                    .map(|&value| self.with_threshold(best.with(choice, value, self.paces), &posteriors));
+                    .map(|&value| self.with_threshold(best.with(choice, value, self.durations), &posteriors));
                 if let Some(better) = tried.filter(|tried| tried.1 > merit + MARGIN).max_by(|a, b| a.1.total_cmp(&b.1))
                 {
                     (best, merit) = better;
@@ -122,34 +133,38 @@ impl<'a> Calibration<'a> {
         }
         let mut settings = self.with_class_thresholds(&best, &posteriors);
         settings.confidence = Confidence::PLAIN;
-        let events =
-            |(heard, posterior): (&Heard, &Posterior)| Tracker::events(&settings, &heard.frames(&settings, posterior));
-        let found: Vec<Vec<Event>> = self.heard.iter().zip(&posteriors).map(events).collect();
+        let found: Vec<_> =
+            self.fused(&settings, &posteriors).map(|scores| ThresholdDecoder::events(&settings, &scores)).collect();
         settings.confidence =
-            confidence::fit(self.trials.iter().zip(&found).map(|(trial, found)| (&trial.truth[..], &found[..])));
+            confidence::fit(self.scenes.iter().zip(&found).map(|(scene, found)| (&scene.truth[..], &found[..])));
         Ok((settings, self.score(found.iter().map(Vec::as_slice))))
     }
 
     fn filter(&self, settings: &Settings) -> Result<Vec<Posterior>> {
-        let filter = Filter::new(&Backend::cpu(), &design(settings, &self.model.mixtures))?;
-        filter.run(&self.heard.iter().map(|heard| heard.stream(settings, 0)).collect::<Vec<_>>())
+        let filter = Filter::new(&Backend::cpu(), &filter_spec(settings, &self.model.mixtures))?;
+        let stream = |piece: &Normalised| stream(settings, piece, self.guidance.get(piece.number), 0);
+        filter.run(&self.pieces.iter().map(stream).collect::<Vec<_>>())
+    }
+
+    fn fused(&self, settings: &Settings, posteriors: &[Posterior]) -> impl ParallelIterator<Item = FrameScores> {
+        let pairs = self.pieces.par_iter().zip(posteriors);
+        pairs.map(|(piece, posterior)| fuse(settings, piece, self.guidance.get(piece.number), posterior))
     }
 
     fn score<'b>(&self, found: impl Iterator<Item = &'b [Event]>) -> Scores {
         let mut scores = Scores::default();
-        self.trials.iter().zip(found).for_each(|(trial, found)| scores.add(&trial.truth, found));
+        self.scenes.iter().zip(found).for_each(|(scene, found)| scores.add(&scene.truth, found));
         scores
     }
 
     /// The scores at each of the thresholds that all classes could share.
     fn by_threshold(&self, candidate: &Candidate, posteriors: &[Posterior]) -> Vec<(Candidate, Scores)> {
         let candidates: Vec<Candidate> =
-            THRESHOLD.0.iter().map(|&threshold| candidate.with(THRESHOLD, threshold, self.paces)).collect();
-        let events = |(heard, posterior): (&Heard, &Posterior)| {
-            let frames = heard.frames(&candidates[0].settings, posterior);
-            candidates.iter().map(|candidate| Tracker::events(&candidate.settings, &frames)).collect::<Vec<_>>()
+            THRESHOLD.0.iter().map(|&threshold| candidate.with(THRESHOLD, threshold, self.durations)).collect();
+        let events = |scores: FrameScores| {
+            candidates.iter().map(|tried| ThresholdDecoder::events(&tried.settings, &scores)).collect()
         };
-        let found: Vec<Vec<Vec<Event>>> = self.heard.par_iter().zip(posteriors).map(events).collect();
+        let found: Vec<Vec<Vec<Event>>> = self.fused(&candidates[0].settings, posteriors).map(events).collect();
         let score = |(index, candidate): (usize, Candidate)| {
             (candidate, self.score(found.iter().map(|found| &found[index][..])))
         };
@@ -172,11 +187,8 @@ impl<'a> Calibration<'a> {
             };
             let f1s: Vec<f64> = tried.iter().map(f1).collect();
             let (index, peak) = broad_peak(&f1s);
-            let shared = THRESHOLD
-                .0
-                .iter()
-                .position(|&threshold| threshold == class.rule.threshold)
-                .map_or(0.0, |index| f1s[index]);
+            let shared = THRESHOLD.0.iter().position(|&threshold| threshold == class.rule.threshold);
+            let shared = shared.map_or(0.0, |index| f1s[index]);
             if peak > shared + CLASS_MARGIN {
                 class.rule.threshold = (class.rule.threshold + THRESHOLD.0[index]) / 2.0;
             }

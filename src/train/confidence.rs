@@ -9,29 +9,29 @@ const COLLAR: f64 = 0.1;
 /// The pull towards [`Confidence::PLAIN`], in events' worth. It keeps a fit to few or flawless events modest.
 const PRIOR: f32 = 2.0;
 
-/// Logistic regression on the true and the detected events of each trial. The detected ones must carry the plain
+/// Logistic regression on the true and the detected events of each scene. The detected ones must carry the plain
 /// confidence. One is right if most of it lies within true events of its class.
-pub fn fit<'a>(trials: impl Iterator<Item = (&'a [Event], &'a [Event])>) -> Confidence {
+pub fn fit<'a>(scenes: impl Iterator<Item = (&'a [Event], &'a [Event])>) -> Confidence {
     let mut cases = Vec::new();
-    for (truth, found) in trials {
+    for (truth, found) in scenes {
         for event in found {
             let shared = |other: &Event| {
                 (event.offset.min(other.offset + COLLAR) - event.onset.max(other.onset - COLLAR)).max(0.0)
             };
             let (inside, seconds): (f64, f64) =
                 (truth.iter().filter(|other| other.label == event.label).map(shared).sum(), event.offset - event.onset);
-            cases.push((Confidence::terms(event.confidence.unwrap_or(0.5), seconds), inside >= seconds / 2.0));
+            cases.push((Confidence::PLAIN.terms(event.confidence.unwrap_or(0.5), seconds), inside >= seconds / 2.0));
         }
     }
     let mut fitted = Confidence::PLAIN;
     // Each step goes to the least of a bound on the loss along one weight, so none can overshoot.
     for weight in (0..3).cycle().take(1500) {
-        let (mut slope, mut curvature) = (PRIOR * (fitted.0[weight] - Confidence::PLAIN.0[weight]), PRIOR);
+        let (mut slope, mut curvature) = (PRIOR * (fitted.weights[weight] - Confidence::PLAIN.weights[weight]), PRIOR);
         for (terms, right) in &cases {
             slope += (fitted.of(*terms) - f32::from(*right)) * terms[weight];
             curvature += 0.25 * terms[weight].powi(2);
         }
-        fitted.0[weight] -= slope / curvature;
+        fitted.weights[weight] -= slope / curvature;
     }
     fitted
 }
@@ -48,7 +48,7 @@ mod tests {
             (0..1000).map(|index| Event { confidence: Some([0.99, 0.7][index % 2]), ..event(index) }).collect();
         let truth: Vec<Event> = (0..1000).filter(|index| index / 2 % 5 < [4, 1][index % 2]).map(event).collect();
         let fitted = fit([(&truth[..], &found[..])].into_iter());
-        assert!((fitted.of(Confidence::terms(0.99, 1.0)) - 0.8).abs() < 0.02);
-        assert!((fitted.of(Confidence::terms(0.7, 1.0)) - 0.2).abs() < 0.02);
+        assert!((fitted.of(fitted.terms(0.99, 1.0)) - 0.8).abs() < 0.02);
+        assert!((fitted.of(fitted.terms(0.7, 1.0)) - 0.2).abs() < 0.02);
     }
 }

@@ -5,14 +5,13 @@ use std::ops::Range;
 use rand::prelude::*;
 
 use super::listing::{Entry, Listing, Role};
-use crate::audio::Reader;
 use crate::error::{Error, Result};
 use crate::features::{CORE, Cutter, Extractor, MARGIN, level};
-use crate::grid::Grid;
+use crate::matrix::{Matrix, Rows};
 use rayon::prelude::*;
 
 /// From a long recording, at most this many stretches without any class are kept.
-const MAX_EMPTY_TAKES: usize = 32;
+const MAX_EMPTY_EXAMPLES: usize = 32;
 
 /// Frames in which a class sounds.
 #[derive(Clone, Debug)]
@@ -23,31 +22,26 @@ pub struct Span {
 
 /// A stretch of a file, at most about a minute long.
 #[derive(Clone, Debug)]
-pub struct Take {
+pub struct Example {
     /// Relative to the source's level in a clip, and to the reference level in a recording.
-    pub power: Grid,
+    pub power: Matrix,
     /// Empty where it holds no class.
     pub spans: Vec<Span>,
     /// Whether it is one source cut from its surroundings, rather than all that a microphone heard.
     pub isolated: bool,
-    /// Takes from one recording share this number.
+    /// Examples from one recording share this number.
     pub origin: usize,
 }
 
-impl Take {
+impl Example {
     /// A clip of one source: a class, or something else. It is cut down to its sounding frames, if it has any.
-    pub fn clip(power: &Grid, class: Option<usize>, pause: usize, origin: usize) -> Option<Self> {
+    pub fn clip(power: &Matrix, class: Option<usize>, pause: usize, origin: usize) -> Option<Self> {
         let totals = level::totals(power);
         let runs = level::runs(level::sounding(&totals), pause);
         let (start, end, level) = (runs.first()?.start, runs.last()?.end, level::clip_level(&totals));
         let spans =
             runs.iter().filter_map(|run| Some(Span { class: class?, frames: run.start - start..run.end - start }));
-        Some(Self {
-            power: power.slice(start..end).map(|power| power / level),
-            spans: spans.collect(),
-            isolated: true,
-            origin,
-        })
+        Some(Self { power: power.copy_rows(start..end) / level, spans: spans.collect(), isolated: true, origin })
     }
 
     /// Whether a class sounds in it.
@@ -57,57 +51,57 @@ impl Take {
 }
 
 /// Reads every file of a listing.
-pub fn load(listing: &Listing, extractor: &Extractor, done: impl Fn() + Sync) -> Result<Vec<Take>> {
-    let files: Vec<Result<Vec<Take>>> =
-        listing.entries.par_iter().map(|entry| takes(entry, extractor)).inspect(|_| done()).collect();
-    let takes: Vec<Take> = files.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-    match (0..listing.classes.len()).find(|&class| !takes.iter().any(|take| take.has(class))) {
+pub fn load(listing: &Listing, extractor: &Extractor, done: impl Fn() -> Result<()> + Sync) -> Result<Vec<Example>> {
+    let files: Vec<Result<Vec<Example>>> =
+        listing.entries.par_iter().map(|entry| done().and_then(|()| examples(entry, extractor))).collect();
+    let examples: Vec<Example> = files.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    match (0..listing.classes.len()).find(|&class| !examples.iter().any(|example| example.has(class))) {
         Some(class) => {
             Err(Error::Invalid(format!("the examples of the class {:?} are all silent", listing.classes[class])))
         }
-        None => Ok(takes),
+        None => Ok(examples),
     }
 }
 
-fn takes(entry: &Entry, extractor: &Extractor) -> Result<Vec<Take>> {
+fn examples(entry: &Entry, extractor: &Extractor) -> Result<Vec<Example>> {
     let features = extractor.features();
-    let mut reader = Reader::open(&entry.path, None)?;
-    let mut cutter = Cutter::new(*features, reader.sample_rate(), CORE, MARGIN);
-    let (mut takes, mut empty, mut start, mut empty_seen) = (Vec::new(), Vec::new(), 0, 0usize);
+    let mut reader = entry.input.open(None)?;
+    let mut cutter = Cutter::new(*features, reader.sample_rate, CORE, MARGIN);
+    let (mut examples, mut empty, mut start, mut empty_seen) = (Vec::new(), Vec::new(), 0, 0usize);
     let mut rng = rand::rngs::Xoshiro256PlusPlus::seed_from_u64(0);
     loop {
         let (mut piece, last) = cutter.read(&mut reader)?;
         // A clip shorter than a frame still gives one, with the sound in its middle.
-        let short = (features.frame * reader.sample_rate() as usize)
+        let short = (features.frame * reader.sample_rate as usize)
             .div_ceil(features.sample_rate as usize)
             .saturating_sub(piece.samples.len());
         piece.samples.splice(..0, vec![0.0; short / 2]);
         piece.samples.extend(vec![0.0; short.div_ceil(2)]);
-        let power = extractor.power(&piece.samples, reader.sample_rate())?;
-        let power = power.slice(piece.core.start..piece.core.end.min(power.len()));
-        let frames = start..start + power.len();
+        let power = extractor.power(&piece.samples, reader.sample_rate)?;
+        let power = power.copy_rows(piece.core.start..piece.core.end.min(power.nrows()));
+        let frames = start..start + power.nrows();
         start = frames.end;
-        let take = match &entry.role {
-            Role::Clip(class) => Take::clip(&power, *class, features.frames_in(level::PAUSE), entry.origin),
+        let example = match &entry.role {
+            Role::Clip(class) => Example::clip(&power, *class, features.frames_in(level::PAUSE), entry.origin),
             Role::Recording(events) => {
                 let span = |&(class, onset, offset): &(usize, f64, f64)| {
                     let (from, to) = (features.frame_at(onset), features.frame_at(offset));
                     let (from, to) = (from.max(frames.start), to.max(from + 1).min(frames.end));
                     (from < to).then(|| Span { class, frames: from - frames.start..to - frames.start })
                 };
-                let reference = level::reference(&level::totals(&power));
+                let reference = level::Reference::USUAL.of(&level::totals(&power));
                 let spans = events.iter().filter_map(span).collect();
-                Some(Take { power: power.map(|power| power / reference), spans, isolated: false, origin: entry.origin })
+                Some(Example { power: &power / reference, spans, isolated: false, origin: entry.origin })
             }
         };
-        match take {
-            Some(take) if !take.spans.is_empty() => takes.push(take),
-            Some(take) => {
+        match example {
+            Some(example) if !example.spans.is_empty() => examples.push(example),
+            Some(example) => {
                 // Reservoir sampling: each stretch so far has the same chance of being among those kept.
                 empty_seen += 1;
-                empty.push(take);
-                if empty.len() > MAX_EMPTY_TAKES {
-                    empty.swap_remove(rng.random_range(..empty_seen).min(MAX_EMPTY_TAKES));
+                empty.push(example);
+                if empty.len() > MAX_EMPTY_EXAMPLES {
+                    empty.swap_remove(rng.random_range(..empty_seen).min(MAX_EMPTY_EXAMPLES));
                 }
             }
             None => {}
@@ -117,17 +111,17 @@ fn takes(entry: &Entry, extractor: &Extractor) -> Result<Vec<Take>> {
         }
     }
     entry.check_length(reader.position())?;
-    takes.extend(empty);
-    Ok(takes)
+    examples.extend(empty);
+    Ok(examples)
 }
 
-/// Which takes to set aside: whole recordings, about a quarter of each class's. No class is left with fewer than two
+/// Which examples to set aside: whole recordings, about a quarter of each class's. No class is left with fewer than two
 /// recordings, or with under 60% of its own.
-pub fn set_aside(takes: &[Take], classes: usize, rng: &mut impl Rng) -> Vec<bool> {
-    let origins = takes.iter().map(|take| take.origin + 1).max().unwrap_or(0);
+pub fn set_aside(examples: &[Example], classes: usize, rng: &mut impl Rng) -> Vec<bool> {
+    let origins = examples.iter().map(|example| example.origin + 1).max().unwrap_or(0);
     let mut classes_of: Vec<Vec<usize>> = vec![Vec::new(); origins];
-    for take in takes {
-        classes_of[take.origin].extend(take.spans.iter().map(|span| span.class));
+    for example in examples {
+        classes_of[example.origin].extend(example.spans.iter().map(|span| span.class));
     }
     // Recordings without any class count as one class more.
     let mut origins_of: Vec<Vec<usize>> = vec![Vec::new(); classes + 1];
@@ -158,5 +152,5 @@ pub fn set_aside(takes: &[Take], classes: usize, rng: &mut impl Rng) -> Vec<bool
             }
         }
     }
-    takes.iter().map(|take| aside[take.origin]).collect()
+    examples.iter().map(|example| aside[example.origin]).collect()
 }

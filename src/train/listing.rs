@@ -4,12 +4,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use crate::audio;
+use crate::audio::Input;
 use crate::error::{Error, Result, within};
-use crate::events::{Names, UNNAMED, check_spelling, read_table};
+use crate::events::{Event, Names, UNNAMED, check_spelling, read_table};
 use crate::model::MAX_CLASSES;
 
 /// What a recording that the labels do not name is taken for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Unlabelled {
     /// Not yet reviewed, so it is left out
     #[default]
@@ -29,14 +30,14 @@ pub enum Role {
 
 #[derive(Clone, Debug)]
 pub struct Entry {
-    pub path: PathBuf,
+    pub input: Input<'static>,
     pub role: Role,
     /// Files cut from one recording share this number.
     pub origin: usize,
 }
 
-/// The files to learn from.
-#[derive(Clone, Debug)]
+/// The files and samples to learn from.
+#[derive(Clone, Debug, Default)]
 pub struct Listing {
     pub(crate) classes: Vec<String>,
     pub(crate) entries: Vec<Entry>,
@@ -103,13 +104,48 @@ impl Listing {
     }
 
     fn new(classes: Vec<String>, files: Vec<(PathBuf, Role)>) -> Result<Self> {
-        within("the number of classes", classes.len(), 1, MAX_CLASSES - 1)?;
         let mut origins = HashMap::new();
         let entry = |(path, role): (PathBuf, Role)| {
             let next = origins.len();
-            Entry { origin: *origins.entry(origin(&path)).or_insert(next), path, role }
+            Entry { origin: *origins.entry(origin(&path)).or_insert(next), input: Input::File(path.into()), role }
         };
-        Ok(Self { classes, entries: files.into_iter().map(entry).collect(), skipped: 0, unnamed: 0 })
+        let listing = Self { classes, entries: files.into_iter().map(entry).collect(), skipped: 0, unnamed: 0 };
+        listing.check().map(|()| listing)
+    }
+
+    /// Adds mono samples of one class alone or, without a class, of some other sound.
+    pub fn add_clip(&mut self, samples: Vec<f32>, sample_rate: u32, class: Option<&str>) {
+        let role = Role::Clip(class.and_then(|name| self.class(name)));
+        self.entries.push(Entry {
+            input: Input::Samples(samples.into(), sample_rate),
+            role,
+            origin: self.entries.len(),
+        });
+    }
+
+    /// Adds the mono samples of a recording, with every event of every class in it.
+    pub fn add_recording(&mut self, samples: Vec<f32>, sample_rate: u32, events: &[Event]) {
+        let known = events.iter().filter_map(|event| Some((self.class(&event.label)?, event.onset, event.offset)));
+        let role = Role::Recording(known.collect());
+        self.entries.push(Entry {
+            input: Input::Samples(samples.into(), sample_rate),
+            role,
+            origin: self.entries.len(),
+        });
+    }
+
+    /// The number of a class, which is added if it is new.
+    fn class(&mut self, name: &str) -> Option<usize> {
+        if !audio::is_background(name) && !self.classes.iter().any(|known| known == name) {
+            self.classes.push(name.to_owned());
+        }
+        self.classes.iter().position(|known| known == name)
+    }
+
+    /// Refuses too few or too many classes, and empty names.
+    pub(super) fn check(&self) -> Result<()> {
+        within("the number of classes", self.classes.len(), 1, MAX_CLASSES - 1)?;
+        self.classes.iter().try_for_each(|name| within("the length of a class's name", name.len(), 1, usize::MAX))
     }
 
     /// How many events have no label. Each is taken for a sound outside the classes.
@@ -125,7 +161,7 @@ impl Listing {
 
     /// The files that will be read.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.entries.iter().map(|entry| entry.path.as_path())
+        self.entries.iter().filter_map(|entry| if let Input::File(path) = &entry.input { Some(&**path) } else { None })
     }
 }
 
@@ -136,10 +172,7 @@ impl Entry {
         let late = |(_, onset, _): &(usize, f64, f64)| {
             format!("a label starts at {onset} s, but the recording lasts {seconds:.3} s")
         };
-        events
-            .iter()
-            .find(|event| event.1 > seconds)
-            .map_or(Ok(()), |event| Err(Error::content(&self.path, late(event))))
+        events.iter().find(|event| event.1 > seconds).map_or(Ok(()), |event| Err(self.input.error(late(event))))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::corpus::Take;
+use super::corpus::Example;
 use crate::eval::{Scores, Tally};
 use crate::model::Settings;
 
@@ -32,10 +32,10 @@ impl ClassReport {
     }
 }
 
-pub fn report(settings: &Settings, takes: &[Take], scores: Option<&Scores>) -> Vec<ClassReport> {
+pub fn report(settings: &Settings, examples: &[Example], scores: Option<&Scores>) -> Vec<ClassReport> {
     let (mut origins, mut frames) = (vec![HashSet::new(); settings.classes.len()], vec![0; settings.classes.len()]);
-    for (take, span) in takes.iter().flat_map(|take| take.spans.iter().map(move |span| (take, span))) {
-        origins[span.class].insert(take.origin);
+    for (example, span) in examples.iter().flat_map(|example| example.spans.iter().map(move |span| (example, span))) {
+        origins[span.class].insert(example.origin);
         frames[span.class] += span.frames.len();
     }
     let class = |(index, class): (usize, &crate::model::Class)| ClassReport {

@@ -1,13 +1,13 @@
 use std::f32::consts::TAU;
 use std::fs;
 
-use overhear::alarms::{Method, Monitor, Options};
+use overhear::alarms::{AlarmDetector, Method};
 use overhear::detect::Update;
 use overhear::eval::{AlarmErrors, alarm_errors};
 use overhear::events::{Table, read_table};
 use overhear::synth::{self, Animal, SAMPLE_RATE};
 use overhear::train::{self, Listing};
-use overhear::{Detector, Event, audio};
+use overhear::{Event, audio};
 use rand::prelude::*;
 
 use crate::cli::{assert_refused, json, overhear, succeed};
@@ -39,7 +39,7 @@ pub fn scene(sound: &[f32]) -> Vec<f32> {
 }
 
 fn by_sinusoids(samples: &[f32]) -> Vec<Event> {
-    Monitor::new(None, Options::default()).unwrap().detect(samples, SAMPLE_RATE).unwrap().events
+    AlarmDetector::new(None, None, 0.5, &Default::default()).unwrap().detect(samples, SAMPLE_RATE).unwrap().events
 }
 
 #[test]
@@ -77,8 +77,8 @@ fn hum_silence_and_barking_are_no_alarms() {
 
 #[test]
 fn a_live_smoke_alarm_is_announced_within_three_seconds() {
-    let monitor = Monitor::new(None, Options::default()).unwrap();
-    let (mut listener, mut updates) = (monitor.listener(SAMPLE_RATE).unwrap(), Vec::new());
+    let detector = AlarmDetector::new(None, None, 0.5, &Default::default()).unwrap();
+    let (mut listener, mut updates) = (detector.listener(SAMPLE_RATE).unwrap(), Vec::new());
     for (tenths, samples) in (1..).zip(scene(&smoke_alarm(3100.0)).chunks(1600)) {
         updates.extend(listener.push(samples).unwrap().into_iter().map(|update| (tenths, update)));
     }
@@ -102,9 +102,8 @@ fn a_trained_model_serves_alone_and_combined() {
     let options = train::Options { steps: Some(200), ..Default::default() };
     let model = train::train(&Listing::from_folders(folder.path()).unwrap(), &options, drop).unwrap().model;
     for method in [Some(Method::Net), None] {
-        let net = Detector::new(model.clone(), &Default::default()).unwrap();
-        let monitor = Monitor::new(Some(net), Options { method, ..Options::default() }).unwrap();
-        let found = monitor.detect(&scene(&smoke_alarm(3100.0)), SAMPLE_RATE).unwrap().events;
+        let detector = AlarmDetector::new(Some(model.clone()), method, 0.5, &Default::default()).unwrap();
+        let found = detector.detect(&scene(&smoke_alarm(3100.0)), SAMPLE_RATE).unwrap().events;
         assert!(
             matches!(&found[..], [event] if (event.onset - 5.0).abs() < 0.7 && (event.offset - 11.5).abs() < 0.7),
             "{method:?}: {found:?}"

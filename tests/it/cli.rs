@@ -2,8 +2,8 @@ use std::fs;
 use std::path::Path;
 
 use assert_cmd::Command;
+use overhear::audio;
 use overhear::synth::{self, SAMPLE_RATE};
-use overhear::{AtomicFile, audio};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -38,7 +38,7 @@ pub fn workplace() -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     synth::write_clips(&folder.path().join("clips"), 8).unwrap();
     audio::save(&folder.path().join("scene.wav"), &synth::figure_3(0).0, SAMPLE_RATE).unwrap();
-    model().save(AtomicFile::create(&folder.path().join("good.model")).unwrap()).unwrap();
+    model().save(folder.path().join("good.model")).unwrap();
     folder
 }
 
@@ -128,7 +128,12 @@ fn a_bad_file_among_good_ones_loses_neither_their_results_nor_earlier_ones() {
 fn the_built_in_model_info_and_completions_need_no_set_up() {
     let folder = workplace();
     let folder = folder.path();
-    assert!(succeed(folder, "detect scene.wav").0.starts_with("filename\t"));
+    assert!(
+        succeed(folder, "detect scene.wav")
+            .0
+            .lines()
+            .any(|line| line.starts_with("scene.wav\t") && line.contains("\tdog\t"))
+    );
     assert_eq!(json(folder, "info --json")["classes"].as_array().unwrap().len(), 10);
     fs::rename(folder.join("scene.wav"), folder.join("20260504_043000.WAV")).unwrap();
     let expected =
@@ -173,6 +178,12 @@ fn bench_and_simulate_give_their_figures_and_plots() {
         assert!(result["step_per_s"].is_f64() && result["score_per_s"].is_f64());
     }
     let (text, _) = succeed(folder.path(), "simulate --runs 2 --plot figure.svg");
-    assert!(text.matches("Table 1").count() == 2 && text.contains("92.2") && text.contains("exact"));
+    let simulations = json(folder.path(), "simulate --runs 2 --json");
+    for (simulation, table) in simulations.as_array().unwrap().iter().zip(text.split("Table 1").skip(1)) {
+        let cell = |row: usize| format!(" {:.1} (", simulation["rows"][row]["right_count"]["mean"].as_f64().unwrap());
+        let line = |name: &str| table.lines().find(|line| line.starts_with(name)).unwrap();
+        assert!(line("50 ").contains(&cell(0)) && line("1500 ").contains(&cell(7)) && line("exact").contains(&cell(8)));
+    }
+    assert!(text.matches("Table 1").count() == 2 && simulations[0]["rows"] != simulations[1]["rows"]);
     assert!(fs::read_to_string(folder.path().join("figure.svg")).unwrap().contains("<polyline"));
 }

@@ -1,8 +1,7 @@
-use overhear::audio::{self, Resampler};
-use overhear::detect::{Detection, Options, Recogniser, Update};
+use overhear::detect::{Detection, Options, Update};
 use overhear::engine::Backend;
 use overhear::synth::{self, Animal, SAMPLE_RATE};
-use overhear::{Detector, Event};
+use overhear::{Detector, Event, audio};
 
 use crate::common::{accuracy, adapter, model, on_threads};
 
@@ -22,9 +21,9 @@ fn assert_hears_figure_3(options: &Options, change: impl Fn(Vec<f32>) -> (Vec<f3
 fn the_papers_scene_is_heard_at_any_level_and_rate() {
     for (gain, rate) in [(1.0, SAMPLE_RATE), (0.01, SAMPLE_RATE), (30.0, SAMPLE_RATE), (1.0, 44_100), (1.0, 11_025)] {
         assert_hears_figure_3(&Options::default(), |samples| {
-            let (mut resampler, mut out) = (Resampler::new(SAMPLE_RATE, rate).unwrap(), Vec::new());
-            resampler.push(&samples, &mut out);
-            resampler.finish(&mut out);
+            let file = tempfile::NamedTempFile::new().unwrap();
+            audio::save(file.path(), &samples, SAMPLE_RATE).unwrap();
+            let out = audio::load(file.path(), rate).unwrap();
             (out.iter().map(|sample| gain * sample).collect(), rate)
         });
     }
@@ -109,9 +108,10 @@ fn a_least_confidence_leaves_out_exactly_the_events_below_it() {
 fn a_listener_is_at_most_three_seconds_late_however_samples_arrive() {
     let parts = [(Animal::Dog, 2.0, 9.0), (Animal::Bird, 6.0, 12.0), (Animal::Bird, 56.0, 60.0)];
     let (samples, truth) = synth::scene(&parts, 60.0, 4);
-    let detector = Detector::new(model(), &Options::default()).unwrap();
     let listen = |piece: usize| {
-        let (mut listener, mut updates) = (detector.listener(SAMPLE_RATE).unwrap(), Vec::new());
+        // The listener outlives its detector.
+        let mut listener = Detector::new(model(), &Options::default()).unwrap().listener(SAMPLE_RATE).unwrap();
+        let mut updates = Vec::new();
         for (number, samples) in (1..).zip(samples.chunks(piece)) {
             updates.extend(
                 listener.push(samples).unwrap().into_iter().map(|update| (update, (number * piece) as f64 / 16_000.0)),

@@ -6,7 +6,7 @@ use overhear::audio;
 use overhear::synth::{self, SAMPLE_RATE};
 
 use crate::cli::{succeed, workplace};
-use crate::support::skip;
+use crate::common::skip;
 
 /// Uses the page as a reader would, and logs what it saw.
 const READER: &str = r##"<script>

@@ -2,10 +2,9 @@ use std::fs;
 use std::path::Path;
 use std::process::Stdio;
 
-use overhear::audio;
 use overhear::events::read_table;
 use overhear::synth::{self, Animal, SAMPLE_RATE};
-use overhear::{AtomicFile, Event};
+use overhear::{Event, audio};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -167,9 +166,7 @@ fn a_changed_model_setting_or_input_is_never_served_from_the_journal() {
     fs::File::options().write(true).open(&path).unwrap().set_modified(modified).unwrap();
     check("", "2");
     check(" --particles 300", "0");
-    let mut renamed = model();
-    renamed.settings.classes[1].name = "cat".into();
-    renamed.save(AtomicFile::create(&folder.join("good.model")).unwrap()).unwrap();
+    model().renamed(&["bird", "cat"]).unwrap().save(folder.join("good.model")).unwrap();
     check(" --particles 300", "0");
 }
 
@@ -177,11 +174,7 @@ fn a_changed_model_setting_or_input_is_never_served_from_the_journal() {
 fn clips_stay_in_their_folder_and_train_reads_them_back() {
     let folder = season(4);
     let folder = folder.path();
-    let mut hostile = model();
-    for (class, name) in hostile.settings.classes.iter_mut().zip(["../<script>", "=a\t\"b\""]) {
-        class.name = name.into();
-    }
-    hostile.save(AtomicFile::create(&folder.join("odd.model")).unwrap()).unwrap();
+    model().renamed(&["../<script>", "=a\t\"b\""]).unwrap().save(folder.join("odd.model")).unwrap();
     succeed(folder, "detect card -m odd.model -o found.csv");
     let before = fs::read_dir(folder).unwrap().count();
     assert!(succeed(folder, "clips found.csv card -o review").1.contains("wrote 6 clips"));

@@ -3,14 +3,14 @@ use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use overhear::detect::{Detail, Detection, Options, Update};
 use overhear::engine::Backend;
 use overhear::eval::word_error_rate;
 use overhear::events::{Table, read_table};
 use overhear::model::WordModel;
-use overhear::results::Format;
-use overhear::train::Listing;
-use overhear::words::{self, Decoder, Decoding, Method, Options};
-use overhear::{AtomicFile, Event, audio};
+use overhear::train::{Listing, train_words};
+use overhear::words::{Method, Search, WordDecoder};
+use overhear::{Event, audio};
 use rand::prelude::*;
 
 use crate::cli::{assert_refused, json, overhear, succeed};
@@ -69,7 +69,7 @@ pub fn corpus(folder: &Path, pitch: f32) {
     let file = |seed: u64| {
         let (samples, truth) = string(6, pitch, seed);
         audio::save(&folder.join(format!("{seed}.wav")), &samples, RATE).unwrap();
-        table(&format!("{seed}.wav"), &truth, Format::Tsv)
+        table(&format!("{seed}.wav"), &truth, "\t")
     };
     fs::write(folder.join("labels.tsv"), (0..10).map(file).collect::<String>()).unwrap();
 }
@@ -78,14 +78,19 @@ fn learn(pitch: f32) -> WordModel {
     let folder = tempfile::tempdir().unwrap();
     corpus(folder.path(), pitch);
     let listing = Listing::from_labels(folder.path(), &folder.path().join("labels.tsv"), Default::default()).unwrap();
-    on_threads(2, || words::train::train(&listing, &Default::default())).unwrap()
+    on_threads(2, || train_words(&listing, &[], &Default::default())).unwrap()
 }
 
 static LOW: LazyLock<WordModel> = LazyLock::new(|| learn(130.0));
 
-fn decode(options: &Options, samples: &[f32]) -> Vec<&'static str> {
-    let decoding = Decoder::new(vec![("low".into(), LOW.clone())], options).unwrap().decode(samples, RATE).unwrap();
-    decoding.words.iter().map(|found| WORDS[found.word].0).collect()
+fn decoder(search: &Search, backend: Backend) -> WordDecoder {
+    WordDecoder::new(vec![("low".into(), LOW.clone())], search.clone(), &Options { backend, ..Options::default() })
+        .unwrap()
+}
+
+fn decode(search: &Search, samples: &[f32]) -> Vec<String> {
+    let found = decoder(search, Backend::cpu()).detect(samples, RATE).unwrap().events;
+    found.into_iter().map(|event| event.label).collect()
 }
 
 fn labels(events: &[Event]) -> Vec<&str> {
@@ -100,7 +105,7 @@ fn every_method_and_kind_of_mask_reads_clean_words_at_any_level() {
             [(false, false, 1.0), (false, false, 0.05), (true, false, 1.0), (false, true, 1.0)]
         {
             let options =
-                Options { method, hard_mask, full_marginalisation, uniform_prior: hard_mask, ..Options::default() };
+                Search { method, hard_mask, full_marginalisation, uniform_prior: hard_mask, ..Search::default() };
             assert_eq!(
                 decode(&options, &samples.iter().map(|sample| gain * sample).collect::<Vec<_>>()),
                 labels(&truth),
@@ -108,7 +113,7 @@ fn every_method_and_kind_of_mask_reads_clean_words_at_any_level() {
             );
         }
         for nothing in [&[][..], &[0.1; 100], &[0.0; 16_000]] {
-            assert_eq!(decode(&Options { method, ..Options::default() }, nothing), [""; 0], "{method:?}");
+            assert_eq!(decode(&Search { method, ..Search::default() }, nothing), [""; 0], "{method:?}");
         }
     }
 }
@@ -117,45 +122,53 @@ fn every_method_and_kind_of_mask_reads_clean_words_at_any_level() {
 fn fragments_read_through_noise_that_defeats_plain_decoding() {
     let (samples, truth) = string(8, 130.0, 51);
     let noisy = sum(&samples, &noise(samples.len(), 1));
-    assert_eq!(decode(&Options::default(), &noisy), labels(&truth));
-    assert_ne!(decode(&Options { method: Method::Plain, ..Options::default() }, &noisy), labels(&truth));
-    assert_eq!(decode(&Options::default(), &noise(40_000, 2)), [""; 0]);
+    assert_eq!(decode(&Search::default(), &noisy), labels(&truth));
+    assert_ne!(decode(&Search { method: Method::Plain, ..Search::default() }, &noisy), labels(&truth));
+    assert_eq!(decode(&Search::default(), &noise(40_000, 2)), [""; 0]);
 }
 
 #[test]
 fn fragments_read_through_noise_on_the_gpu() {
     let Some(adapter) = adapter() else { return };
     let (samples, truth) = string(3, 130.0, 51);
-    assert_eq!(
-        decode(
-            &Options { backend: Backend::Gpu(adapter), ..Options::default() },
-            &sum(&samples, &noise(samples.len(), 1))
-        ),
-        labels(&truth)
-    );
+    let found =
+        decoder(&Search::default(), Backend::Gpu(adapter)).detect(&sum(&samples, &noise(samples.len(), 1)), RATE);
+    assert_eq!(labels(&found.unwrap().events), labels(&truth));
+}
+
+#[test]
+fn a_live_feed_gives_the_words_of_its_file() {
+    let (samples, truth) = string(8, 130.0, 50);
+    let mut listener = decoder(&Search::default(), Backend::cpu()).listener(RATE).unwrap();
+    let mut updates: Vec<Update> = samples.chunks(999).flat_map(|block| listener.push(block).unwrap()).collect();
+    assert!(updates.len() > 8);
+    updates.extend(listener.finish().unwrap());
+    let stops =
+        updates.into_iter().filter_map(|update| if let Update::Stop(word) = update { Some(word) } else { None });
+    assert_eq!(labels(&stops.collect::<Vec<_>>()), labels(&truth));
 }
 
 #[test]
 fn two_models_share_out_two_talkers() {
     let models = [("low".to_owned(), LOW.clone()), ("high".to_owned(), learn(240.0))];
-    let [first, second, decoder] =
-        [&models[..1], &models[1..], &models].map(|models| Decoder::new(models.to_vec(), &Options::default()).unwrap());
-    let errors = |decoding: &Decoding, source: usize, truth: &[Event]| {
-        let found: Vec<&str> =
-            decoding.words.iter().filter(|found| found.source == source).map(|found| WORDS[found.word].0).collect();
+    let options = Options { detail: Detail::Spectrogram { frames_per_column: 1 }, ..Options::default() };
+    let [first, second, decoder] = [&models[..1], &models[1..], &models]
+        .map(|models| WordDecoder::new(models.to_vec(), Search::default(), &options).unwrap());
+    let errors = |detection: &Detection, prefix: &str, truth: &[Event]| {
+        let found: Vec<&str> = detection.events.iter().filter_map(|word| word.label.strip_prefix(prefix)).collect();
         strsim::generic_levenshtein(&found, &labels(truth))
     };
     let (mut apart, mut jointly) = (0, 0);
     for seed in [52, 54, 56, 58, 60, 62] {
         let ((low, low_truth), (high, high_truth)) = (string(5, 130.0, seed), string(5, 240.0, seed + 1));
         let both = sum(&low, &high);
-        let [first, second, decoding] = [&first, &second, &decoder].map(|decoder| decoder.decode(&both, RATE).unwrap());
-        apart += errors(&first, 0, &low_truth) + errors(&second, 0, &high_truth);
-        jointly += errors(&decoding, 0, &low_truth) + errors(&decoding, 1, &high_truth);
-        assert!([1, 2].iter().all(|owner| decoding.marks.cells().iter().any(|mark| mark >> 6 == *owner)));
+        let [first, second, decoding] = [&first, &second, &decoder].map(|decoder| decoder.detect(&both, RATE).unwrap());
+        apart += errors(&first, "", &low_truth) + errors(&second, "", &high_truth);
+        jointly += errors(&decoding, "low:", &low_truth) + errors(&decoding, "high:", &high_truth);
+        let marks = decoding.spectrogram.unwrap().marks.unwrap();
+        assert!([1, 2].iter().all(|owner| marks.iter().any(|mark| mark.0 >> 6 == *owner)));
     }
     assert!(jointly < apart, "{jointly} errors jointly, and {apart} apart");
-    assert_eq!(decoder.labels()[3], "high:ai");
 }
 
 #[test]
@@ -184,7 +197,7 @@ fn the_command_line_trains_decodes_long_recordings_and_takes_a_mask() {
     let (samples, truth) = string(90, 130.0, 54);
     audio::save(&folder.join("long.wav"), &samples, RATE).unwrap();
     audio::save(&folder.join("noise.wav"), &noise(40_000, 3), RATE).unwrap();
-    fs::write(folder.join("truth.tsv"), table("long.wav", &truth, Format::Tsv)).unwrap();
+    fs::write(folder.join("truth.tsv"), table("long.wav", &truth, "\t")).unwrap();
     succeed(folder, "words train clips -o words.model");
     succeed(folder, "words decode long.wav -m words.model -o found.tsv");
     assert_eq!(json(folder, "eval truth.tsv found.tsv --words --json")["word_error_rate"], 0.0);
@@ -211,7 +224,7 @@ fn the_command_line_trains_decodes_long_recordings_and_takes_a_mask() {
     );
     assert_eq!(json(folder, "info words.model --json")["classes"][2], "ya");
 
-    overhear::Model::built_in().unwrap().save(AtomicFile::create(&folder.join("sounds.model")).unwrap()).unwrap();
+    overhear::Model::built_in().unwrap().save(folder.join("sounds.model")).unwrap();
     for (arguments, cause) in [
         ("words decode long.wav -m sounds.model", "\"words\" is needed"),
         ("detect long.wav -m words.model", "\"sounds\" is needed"),

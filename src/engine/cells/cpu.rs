@@ -4,28 +4,28 @@ use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
 use super::{BLOCK, Block, Cell, Cells, TAIL, TAIL_SCALE};
-use crate::engine::cpu::SimdLevel;
-use crate::engine::cpu::math::{exp, ln, load, polynomial, store};
-use crate::grid::Grid;
+use crate::engine::simd::SimdLevel;
+use crate::engine::simd::math::{exp, ln, load, polynomial, store};
+use crate::matrix::{Matrix, Rows};
 
 const PEAK: f32 = 0.398_942_3;
 
-pub fn score(simd: SimdLevel, table: &[Block], dimensions: usize, cells: &Cells) -> Grid {
-    let mut out = Grid::filled(cells.ends.len(), table.len() / dimensions * BLOCK, 0.0);
+pub fn score(simd: SimdLevel, table: &[Block], dimensions: usize, cells: &Cells) -> Matrix {
+    let mut out = Matrix::zeros((cells.ends.len(), table.len() / dimensions * BLOCK));
     // A cell of the source alone adds the same to every Gaussian for its weight.
     let weight =
         |cell: &Cell| if cell.bounded + cell.open == 0.0 && cell.present != 1.0 { cell.present.ln() } else { 0.0 };
-    let constants: Vec<f32> = (0..out.len()).map(|group| cells.group(group).iter().map(weight).sum()).collect();
+    let constants: Vec<f32> = (0..out.nrows()).map(|group| cells.group(group).iter().map(weight).sum()).collect();
     dispatch!(simd.level, simd => score_all(simd, table, dimensions, cells, &constants, &mut out));
     out
 }
 
 /// One block of Gaussians stays in the cache while all the cells pass it.
 #[inline(always)]
-fn score_all<S: Simd>(simd: S, table: &[Block], dimensions: usize, cells: &Cells, constants: &[f32], out: &mut Grid) {
+fn score_all<S: Simd>(simd: S, table: &[Block], dimensions: usize, cells: &Cells, constants: &[f32], out: &mut Matrix) {
     for (number, blocks) in table.chunks_exact(dimensions).enumerate() {
         for at in (0..BLOCK / S::f32s::LEN).map(|vector| vector * S::f32s::LEN) {
-            for (group, row) in out.rows_mut().enumerate() {
+            for (group, row) in out.row_slices_mut().enumerate() {
                 let mut sum = S::f32s::splat(simd, constants[group]);
                 for cell in cells.group(group) {
                     sum += score_cell(simd, &blocks[cell.dimension as usize], at, cell);

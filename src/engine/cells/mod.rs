@@ -1,14 +1,15 @@
 //! Missing-data scores: how well each of many Gaussians explains cells that may be masked.
 
 mod cpu;
+#[cfg(feature = "gpu")]
 mod gpu;
 pub mod reference;
 
 use bytemuck::{Pod, Zeroable};
 
 use super::Backend;
-use crate::error::{Result, same_size, within};
-use crate::grid::Grid;
+use crate::error::{Result, all_within, same_size, within};
+use crate::matrix::{Matrix, Rows, from_cells};
 
 /// Gaussians are stored in blocks of this many: the widest vector.
 const BLOCK: usize = 16;
@@ -35,9 +36,7 @@ const TAIL_SCALE: f32 = 0.3;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Cell {
-    /// Which of the Gaussians' dimensions it is in.
     pub dimension: u32,
-    /// What was observed.
     pub value: f32,
     /// The weight of its belonging to the source.
     pub present: f32,
@@ -85,27 +84,28 @@ struct Block {
 #[derive(Debug)]
 pub struct CellEngine {
     backend: Backend,
-    means: Grid,
-    variances: Grid,
+    means: Matrix,
+    variances: Matrix,
     /// Indexed by block and then dimension.
     table: Vec<Block>,
+    #[cfg(feature = "gpu")]
     gpu: Option<gpu::Gpu>,
 }
 
 impl CellEngine {
     /// Takes a row of means and of variances for each Gaussian.
-    pub fn new(backend: &Backend, means: Grid, variances: Grid) -> Result<Self> {
+    pub fn new(backend: &Backend, means: Matrix, variances: Matrix) -> Result<Self> {
         same_size("variances", variances.cells().len(), means.cells().len())?;
-        same_size("dimensions of variances", variances.width(), means.width())?;
-        within("the number of Gaussians", means.len(), 1, 1 << 20)?;
-        means.cells().iter().try_for_each(|&mean| within("a mean", mean, -1e3, 1e3))?;
-        variances.cells().iter().try_for_each(|&variance| within("a variance", variance, 1e-8, 1e6))?;
-        let mut table = vec![Block::zeroed(); means.len().div_ceil(BLOCK) * means.width()];
+        same_size("dimensions of variances", variances.ncols(), means.ncols())?;
+        within("the number of Gaussians", means.nrows(), 1, 1 << 20)?;
+        all_within("a mean", means.iter().copied(), -1e3, 1e3)?;
+        all_within("a variance", variances.iter().copied(), 1e-8, 1e6)?;
+        let mut table = vec![Block::zeroed(); means.nrows().div_ceil(BLOCK) * means.ncols()];
         for (index, block) in table.iter_mut().enumerate() {
             for lane in 0..BLOCK {
                 let (gaussian, dimension) =
-                    ((index / means.width() * BLOCK + lane).min(means.len() - 1), index % means.width());
-                let (mean, scale) = (means[gaussian][dimension], variances[gaussian][dimension].sqrt().recip());
+                    ((index / means.ncols() * BLOCK + lane).min(means.nrows() - 1), index % means.ncols());
+                let (mean, scale) = (means[[gaussian, dimension]], variances[[gaussian, dimension]].sqrt().recip());
                 let t = 1.0 / (1.0 + TAIL_SCALE * (mean * scale).abs());
                 (block.mean[lane], block.scale[lane]) = (mean, scale);
                 block.log_peak[lane] = (scale / std::f32::consts::TAU.sqrt()).ln();
@@ -114,35 +114,33 @@ impl CellEngine {
                 block.below[lane] = block.scaled_below[lane] * (-0.5 * (mean * scale).powi(2)).max(-60.0).exp();
             }
         }
-        let gpu = backend.adapter().map(|adapter| gpu::Gpu::new(adapter, &table, means.width())).transpose()?;
-        Ok(Self { backend: backend.clone(), means, variances, table, gpu })
-    }
-
-    /// The backend.
-    pub fn backend(&self) -> &Backend {
-        &self.backend
+        Ok(Self {
+            #[cfg(feature = "gpu")]
+            gpu: backend.adapter().map(|adapter| gpu::Gpu::new(adapter, &table, means.ncols())).transpose()?,
+            backend: backend.clone(),
+            means,
+            variances,
+            table,
+        })
     }
 
     /// For each group, the sum of its cells' scores under each Gaussian. Rows may have spare columns at the end.
-    pub fn score(&self, cells: &Cells) -> Result<Grid> {
+    pub fn score(&self, cells: &Cells) -> Result<Matrix> {
         cells
             .cells
             .iter()
-            .try_for_each(|cell| within("a cell's dimension", cell.dimension as usize, 0, self.means.width() - 1))?;
-        let (groups, width) = (cells.ends.len(), self.means.len().next_multiple_of(BLOCK));
-        Ok(match (&self.gpu, &self.backend) {
-            (Some(gpu), _) => Grid::from_cells(width, gpu.score(cells)?),
-            (_, Backend::Cpu(simd)) => cpu::score(*simd, &self.table, self.means.width(), cells),
-            _ => Grid::from_fn(groups, self.means.len(), |group, gaussian| {
-                let score = |cell: &Cell| {
-                    reference::score(
-                        cell,
-                        self.means[gaussian][cell.dimension as usize],
-                        self.variances[gaussian][cell.dimension as usize],
-                    )
-                };
-                cells.group(group).iter().map(score).sum::<f64>() as f32
-            }),
-        })
+            .try_for_each(|cell| within("a cell's dimension", cell.dimension as usize, 0, self.means.ncols() - 1))?;
+        #[cfg(feature = "gpu")]
+        if let Some(gpu) = &self.gpu {
+            return Ok(from_cells(self.means.nrows().next_multiple_of(BLOCK), gpu.score(cells)?));
+        }
+        if let Backend::Cpu(simd) = self.backend {
+            return Ok(cpu::score(simd, &self.table, self.means.ncols(), cells));
+        }
+        Ok(Matrix::from_shape_fn((cells.ends.len(), self.means.nrows()), |(group, gaussian)| {
+            let at = |cell: &Cell| [gaussian, cell.dimension as usize];
+            let score = |cell: &Cell| reference::score(cell, self.means[at(cell)], self.variances[at(cell)]);
+            cells.group(group).iter().map(score).sum::<f64>() as f32
+        }))
     }
 }

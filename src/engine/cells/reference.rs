@@ -4,7 +4,6 @@ use std::f64::consts::{SQRT_2, TAU};
 
 use super::Cell;
 
-/// One cell's score under one Gaussian.
 pub fn score(cell: &Cell, mean: f32, variance: f32) -> f64 {
     let deviation = f64::from(variance).sqrt();
     let [z, zero] = [cell.value, 0.0].map(|value| (f64::from(value) - f64::from(mean)) / deviation);

@@ -1,8 +1,11 @@
 //! Finding and choosing graphics adapters.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::context::Context;
 use crate::error::{Error, Result};
 
-/// A GPU, or a program that pretends to be one.
+/// A GPU, or a program that pretends to be one. Everything that runs on it and its clones shares one open device.
 #[derive(Clone, Debug)]
 pub struct Adapter {
     /// The product's name.
@@ -13,7 +16,8 @@ pub struct Adapter {
     pub driver: String,
     /// Whether it is emulated on the CPU, and so shows correctness but never a GPU's speed.
     pub software: bool,
-    pub(super) handle: wgpu::Adapter,
+    handle: wgpu::Adapter,
+    context: Arc<Mutex<Option<Context>>>,
 }
 
 /// Every adapter that can run compute shaders, best first.
@@ -44,7 +48,15 @@ impl Adapter {
             driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
             software: info.device_type == wgpu::DeviceType::Cpu,
             handle,
+            context: Arc::default(),
         }
+    }
+
+    /// The device, which is opened when it is first needed, and again after it has failed.
+    pub(crate) fn context(&self) -> Result<Context> {
+        let mut open = self.context.lock().unwrap_or_else(PoisonError::into_inner);
+        let working = open.take().filter(|context| context.check().is_ok());
+        Ok(open.insert(working.map_or_else(|| Context::open(&self.handle), Ok)?).clone())
     }
 
     /// The adapter at `index` in [`adapters`].

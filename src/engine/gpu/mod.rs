@@ -1,16 +1,13 @@
 //! The wgpu backend.
 
 mod adapter;
-mod device;
+mod context;
 mod packing;
-mod resident;
+mod pool;
 mod scorer;
-mod shader;
-#[cfg(test)]
-mod twins;
+pub mod shader;
 
 pub use adapter::{Adapter, adapters};
-pub(super) use device::Device;
-pub(crate) use resident::Resident;
-pub(super) use scorer::{Gpu, GpuScorer};
-pub(super) use shader::constants;
+pub use context::Context;
+pub use pool::Lease;
+pub use scorer::{Gpu, GpuScorer};

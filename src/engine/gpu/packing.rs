@@ -3,9 +3,9 @@
 use bytemuck::{Zeroable, cast_ref};
 use fearless_simd::dispatch;
 
-use crate::engine::cpu::SimdLevel;
 use crate::engine::hypotheses::{EMPTY, Plane};
 use crate::engine::likelihood::Likelihood;
+use crate::engine::simd::SimdLevel;
 
 /// A narrow source is its Gaussian's row above this many bits of gain. All ones is an empty slot.
 pub const GAIN_BITS: u32 = 5;

@@ -1,14 +1,16 @@
 //! Scoring on the device of hypotheses that the host sampled.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytemuck::cast_slice;
 use rayon::prelude::*;
 use wgpu::BufferUsages as Usage;
 
 use super::adapter::Adapter;
-use super::device::Device;
+use super::context::Context;
 use super::packing::Packing;
+use super::pool::Lease;
 use super::shader;
 use crate::engine::hypotheses::{Plane, TILE};
 use crate::engine::likelihood::{FrameChunk, Likelihood};
@@ -24,11 +26,11 @@ const MAX_TERMS: usize = 1 << 29;
 const COPY_TILES: usize = 64;
 
 /// A device that holds a model's Gaussians.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Gpu {
-    pub device: Device,
+    pub context: Context,
     packing: Packing,
-    pub gaussians: wgpu::Buffer,
+    pub gaussians: Arc<Lease>,
     pipeline: wgpu::ComputePipeline,
     /// The bytes that one tile can need in each input: its frame's number, its frame, and its planes.
     tile_bytes: [usize; 3],
@@ -38,16 +40,16 @@ pub struct Gpu {
 
 impl Gpu {
     pub fn new(adapter: &Adapter, likelihood: &Likelihood) -> Result<Self> {
-        let device = Device::open(adapter)?;
-        let gaussians = device.table(cast_slice(&likelihood.table))?;
-        let pipeline = device.pipeline(&shader::score(likelihood), "score");
-        device.check()?;
+        let context = adapter.context()?;
+        let gaussians = Arc::new(context.table(cast_slice(&likelihood.table))?);
+        let pipeline = context.pipeline(&shader::score(likelihood), "score");
+        context.check()?;
         let packing = Packing::new(likelihood);
         let tile_bytes = [4, likelihood.chunks() * size_of::<FrameChunk>(), packing.planes() * size_of::<Plane>()];
         let max_tiles = (MAX_TERMS / (TILE * likelihood.slots * likelihood.bands.max(32)))
-            .min(device.max_bytes() / (tile_bytes.iter().sum::<usize>() + 8))
-            .min(device.max_groups());
-        Ok(Self { device, packing, gaussians, pipeline, tile_bytes, max_tiles })
+            .min(context.max_bytes() / (tile_bytes.iter().sum::<usize>() + 8))
+            .min(context.max_groups());
+        Ok(Self { context, packing, gaussians, pipeline, tile_bytes, max_tiles })
     }
 }
 
@@ -62,10 +64,10 @@ struct Span {
 #[derive(Debug)]
 struct Part {
     capacity: usize,
-    planes_staging: wgpu::Buffer,
-    inputs: [wgpu::Buffer; 3],
-    scores: wgpu::Buffer,
-    readback: wgpu::Buffer,
+    planes_staging: Lease,
+    inputs: [Lease; 3],
+    scores: Lease,
+    readback: Lease,
     bindings: wgpu::BindGroup,
 }
 
@@ -91,24 +93,32 @@ impl<'a> GpuScorer<'a> {
                 self.parts.truncate(index);
                 self.parts.push(Part::new(self.gpu, tiles)?);
             }
-            let (part, device) = (&self.parts[index], &self.gpu.device);
+            let (part, context) = (&self.parts[index], &self.gpu.context);
             let mut seconds = 0.0;
             let mut encoder = Phases::time(&mut seconds, || part.upload(self.gpu, batch, &spans, tiles))?;
             if let Some(phases) = &mut phases {
-                Phases::time(&mut seconds, || device.complete(&mut encoder))?;
+                Phases::time(&mut seconds, || context.complete(&mut encoder))?;
                 phases.upload += seconds;
             }
-            let submission = part.start(self.gpu, encoder, tiles, phases.as_mut().map(|phases| &mut phases.kernel))?;
-            self.running.push((spans, submission));
+            context.compute(&mut encoder, phases.as_mut().map(|phases| &mut phases.kernel), |pass| {
+                pass.set_pipeline(&self.gpu.pipeline);
+                pass.set_bind_group(0, &part.bindings, &[]);
+                pass.dispatch_workgroups(tiles as u32, 1, 1);
+            })?;
+            encoder.copy_buffer_to_buffer(&part.scores, 0, &part.readback, 0, (tiles * size_of::<Plane>()) as u64);
+            // A mapping that fails is reported when its range is asked for.
+            encoder.map_buffer_on_submit(&part.readback, wgpu::MapMode::Read, .., drop);
+            encoder.map_buffer_on_submit(&part.planes_staging, wgpu::MapMode::Write, .., drop);
+            self.running.push((spans, context.submit(encoder)?));
         }
         Ok(())
     }
 
     pub fn collect(&mut self, batch: &mut [&mut Query]) -> Result<()> {
-        let device = &self.gpu.device;
+        let context = &self.gpu.context;
         for (part, (spans, submission)) in self.parts.iter().zip(self.running.drain(..)) {
-            device.wait(submission)?;
-            let view = part.readback.get_mapped_range(..).map_err(|cause| device.failure(cause))?;
+            context.wait(submission)?;
+            let view = part.readback.get_mapped_range(..).map_err(|cause| context.failure(cause))?;
             let mut bytes = &view[..];
             let mut copies = Vec::with_capacity(spans.len());
             for (span, query) in spans.iter().zip(&mut batch[spans[0].query..]) {
@@ -150,21 +160,21 @@ fn split(queries: impl Iterator<Item = usize>, max_tiles: usize) -> Vec<Vec<Span
 
 impl Part {
     fn new(gpu: &Gpu, capacity: usize) -> Result<Self> {
-        let device = &gpu.device;
-        let inputs = gpu.tile_bytes.map(|bytes| device.buffer(capacity * bytes, Usage::STORAGE | Usage::COPY_DST));
-        let scores = device.buffer(capacity * size_of::<Plane>(), Usage::STORAGE | Usage::COPY_SRC);
-        let readback = device.buffer(capacity * size_of::<Plane>(), Usage::MAP_READ | Usage::COPY_DST);
-        let planes_staging = device.buffer(capacity * gpu.tile_bytes[2], Usage::MAP_WRITE | Usage::COPY_SRC);
-        let buffers = [(0, &gpu.gaussians), (1, &inputs[1]), (2, &inputs[0]), (3, &inputs[2]), (4, &scores)];
-        let bindings = device.bind(&gpu.pipeline, &buffers);
-        device.check()?;
+        let context = &gpu.context;
+        let inputs = gpu.tile_bytes.map(|bytes| context.buffer(capacity * bytes, Usage::STORAGE | Usage::COPY_DST));
+        let scores = context.buffer(capacity * size_of::<Plane>(), Usage::STORAGE | Usage::COPY_SRC);
+        let readback = context.buffer(capacity * size_of::<Plane>(), Usage::MAP_READ | Usage::COPY_DST);
+        let planes_staging = context.buffer(capacity * gpu.tile_bytes[2], Usage::MAP_WRITE | Usage::COPY_SRC);
+        let buffers = [(0, &**gpu.gaussians), (1, &inputs[1]), (2, &inputs[0]), (3, &inputs[2]), (4, &scores)];
+        let bindings = context.bind(&gpu.pipeline, &buffers);
+        context.check()?;
         Ok(Self { capacity, planes_staging, inputs, scores, readback, bindings })
     }
 
     /// Packs hypotheses into the staging buffer, on all threads, and returns the command that copies them on.
     fn upload(&self, gpu: &Gpu, batch: &[&mut Query], spans: &[Span], tiles: usize) -> Result<wgpu::CommandEncoder> {
-        let device = &gpu.device;
-        let mut view = self.planes_staging.get_mapped_range_mut(..).map_err(|cause| device.failure(cause))?;
+        let context = &gpu.context;
+        let mut view = self.planes_staging.get_mapped_range_mut(..).map_err(|cause| context.failure(cause))?;
         let mut free = view.slice(..);
         let (mut frame_of_tile, mut frames, mut copies) = (Vec::with_capacity(tiles), Vec::new(), Vec::new());
         for (frame, span) in spans.iter().filter(|span| !span.tiles.is_empty()).enumerate() {
@@ -183,31 +193,11 @@ impl Part {
         copies.into_par_iter().for_each(|(to, from)| gpu.packing.pack(from, to));
         drop(view);
         self.planes_staging.unmap();
-        device.queue.write_buffer(&self.inputs[0], 0, cast_slice(&frame_of_tile));
-        device.queue.write_buffer(&self.inputs[1], 0, cast_slice(&frames));
+        context.queue.write_buffer(&self.inputs[0], 0, cast_slice(&frame_of_tile));
+        context.queue.write_buffer(&self.inputs[1], 0, cast_slice(&frames));
 
-        let mut encoder = device.encoder();
+        let mut encoder = context.encoder();
         encoder.copy_buffer_to_buffer(&self.planes_staging, 0, &self.inputs[2], 0, (tiles * gpu.tile_bytes[2]) as u64);
         Ok(encoder)
-    }
-
-    fn start(
-        &self,
-        gpu: &Gpu,
-        mut encoder: wgpu::CommandEncoder,
-        tiles: usize,
-        kernel: Option<&mut f64>,
-    ) -> Result<wgpu::SubmissionIndex> {
-        let device = &gpu.device;
-        device.compute(&mut encoder, kernel, |pass| {
-            pass.set_pipeline(&gpu.pipeline);
-            pass.set_bind_group(0, &self.bindings, &[]);
-            pass.dispatch_workgroups(tiles as u32, 1, 1);
-        })?;
-        encoder.copy_buffer_to_buffer(&self.scores, 0, &self.readback, 0, (tiles * size_of::<Plane>()) as u64);
-        // A mapping that fails is reported when its range is asked for.
-        encoder.map_buffer_on_submit(&self.readback, wgpu::MapMode::Read, .., drop);
-        encoder.map_buffer_on_submit(&self.planes_staging, wgpu::MapMode::Write, .., drop);
-        device.submit(encoder)
     }
 }

@@ -1,0 +1,120 @@
+//! Files that appear whole or not at all.
+
+use std::fs;
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use percent_encoding::percent_encode_byte;
+use tempfile::NamedTempFile;
+
+use crate::error::{Error, Result};
+
+/// A file written under a temporary name beside its destination. What is at the destination stays untouched until
+/// [`commit`](Self::commit), and dropping the file instead leaves nothing behind.
+#[derive(Debug)]
+pub struct AtomicFile {
+    destination: PathBuf,
+    temporary: BufWriter<NamedTempFile>,
+}
+
+impl AtomicFile {
+    /// Fails at once if the destination could not be written, so create it before the work starts.
+    pub fn create(path: &Path) -> Result<Self> {
+        // Following a link writes to the file that it names, and leaves the link in place.
+        let destination = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(Error::io(path))?;
+        let existing = destination.metadata().ok();
+        if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+            return Err(Error::content(path, "this is not an ordinary file, so it cannot be replaced"));
+        }
+        let folder = destination.parent().unwrap_or(&destination);
+        // Creating it ourselves gives it the usual permissions, where a temporary file's would be private.
+        let temporary = tempfile::Builder::new()
+            .prefix(".overhear-")
+            .make_in(folder, |name| fs::File::create_new(name))
+            .map_err(|cause| Error::io(path)(cause.kind().into()))?;
+        if let Some(existing) = existing {
+            if existing.permissions().readonly() {
+                return Err(Error::content(path, "this file is read-only"));
+            }
+            temporary.as_file().set_permissions(existing.permissions()).map_err(Error::io(path))?;
+        }
+        Ok(Self { destination, temporary: BufWriter::new(temporary) })
+    }
+
+    /// As [`create`](Self::create), but refuses a destination that is one of `inputs`.
+    pub fn create_apart_from<'a>(path: &Path, inputs: impl IntoIterator<Item = &'a Path>) -> Result<Self> {
+        if let Ok(existing) = fs::canonicalize(path)
+            && inputs.into_iter().any(|input| fs::canonicalize(input).is_ok_and(|input| input == existing))
+        {
+            return Err(Error::content(path, "this is one of the inputs, so it will not be overwritten"));
+        }
+        Self::create(path)
+    }
+
+    /// For an incomplete result: puts the file in place, and first copies a different one that is there to a free name
+    /// such as `found.previous-1.tsv`, which it returns.
+    pub fn commit_keeping_previous(mut self) -> Result<Option<PathBuf>> {
+        let path = self.destination.clone();
+        self.flush().map_err(Error::io(&path))?;
+        let mut previous = None;
+        if path.exists()
+            && fs::read(&path).map_err(Error::io(&path))?
+                != fs::read(self.temporary.get_ref()).map_err(Error::io(&path))?
+        {
+            let extension = path.extension().unwrap_or_default().to_string_lossy();
+            let names =
+                (1..).map(|number| path.with_extension(format!("previous-{number}.{extension}").trim_end_matches('.')));
+            previous = names.into_iter().find(|name| !name.exists());
+            previous.iter().try_for_each(|name| fs::copy(&path, name).map(drop).map_err(Error::io(name)))?;
+        }
+        self.commit().map(|()| previous)
+    }
+
+    pub fn commit_with(mut self, bytes: &[u8]) -> Result<()> {
+        self.temporary.write_all(bytes).map_err(Error::io(&self.destination))?;
+        self.commit()
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.destination
+    }
+
+    /// Puts the finished file in place.
+    pub fn commit(self) -> Result<()> {
+        let failed = Error::io(&self.destination);
+        let temporary = self.temporary.into_inner().map_err(|cause| failed(cause.into_error()))?;
+        temporary.as_file().sync_all().map_err(&failed)?;
+        temporary.persist(&self.destination).map_err(|cause| failed(cause.error))?;
+        Ok(())
+    }
+}
+
+impl Write for AtomicFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.temporary.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.temporary.flush()
+    }
+}
+
+impl Seek for AtomicFile {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.temporary.seek(to)
+    }
+}
+
+/// A user's text as one part of a path, on any system. What could leave the folder, hide the file or be refused is
+/// percent-encoded, as in a web address.
+pub(crate) fn safe_name(text: &str) -> String {
+    let stem = text.split('.').next().unwrap_or_default().to_ascii_uppercase();
+    let is_device =
+        matches!(stem.trim_end_matches(|c: char| c.is_ascii_digit()), "CON" | "PRN" | "AUX" | "NUL" | "COM" | "LPT");
+    let encode = |(at, c): (usize, char)| {
+        let at_an_end = (at == 0 || at + 1 == text.len()) && ". ".contains(c);
+        let unsafe_here = c.is_ascii_control() || "%/\\:*?\"<>|".contains(c) || at_an_end || (at == 0 && is_device);
+        if unsafe_here { percent_encode_byte(c as u8).to_owned() } else { c.to_string() }
+    };
+    text.char_indices().map(encode).collect()
+}

@@ -1,0 +1,91 @@
+//! The source of the resident filter, specialised to its sizes and rates.
+
+use crate::engine::Likelihood;
+use crate::engine::gpu::shader::{constants, with_likelihood};
+use crate::engine::hypotheses::TILE;
+use crate::filter::alias::{ALIAS_BITS, PRECISION};
+use crate::filter::dynamics::Dynamics;
+use crate::filter::marginals::Estimator;
+use crate::filter::random::{Draw, GOLDEN};
+use crate::filter::resample::UNIT;
+
+/// The frames of each stream that are on the device at a time.
+pub const WINDOW: usize = 64;
+
+/// The frames that one dispatch smooths.
+pub const SMOOTHED: usize = 4096;
+
+pub fn resident(likelihood: &Likelihood, dynamics: &Dynamics, particles: usize, estimator: Estimator) -> String {
+    let tiles = particles.div_ceil(TILE);
+    let sizes = constants! {
+        UNIT, WINDOW, SMOOTHED, GOLDEN, ALIAS_BITS, PRECISION,
+        CLASSES = likelihood.classes, PARTICLES = particles, STRIDE = estimator.stride,
+        TILES = tiles, TILE_SEARCH = tiles.next_power_of_two() / 2, FRACTION_BITS = 30 - particles.ilog2(),
+        DRAW_EVENT = Draw::Event as u32, DRAW_CHOICE = Draw::Choice as u32, DRAW_COMB = Draw::Comb as u32,
+        DRAW_INJECTION = Draw::Injection as u32, DRAW_SLOTS = Draw::Slots as u32,
+        BIRTH = dynamics.birth, DEATH = dynamics.death, INJECTED = dynamics.injected(particles),
+        GAIN_STEP = dynamics.gain_step, LOWEST_GAIN = dynamics.lowest_gain, HIGHEST_GAIN = dynamics.highest_gain,
+        SUBSETS = dynamics.subsets.nrows(), SUBSETS_AT = dynamics.transitions.len()
+    };
+    let [starts, stops] = estimator.smoothing.unwrap_or_default();
+    let rates =
+        format!("const TEMPER = {:e}f;\nconst STARTS = {starts:e}f;\nconst STOPS = {stops:e}f;\n", dynamics.temper);
+    let stages = concat!(
+        include_str!("../../../shaders/propose.wgsl"),
+        include_str!("../../../shaders/resample.wgsl"),
+        include_str!("../../../shaders/step.wgsl"),
+        include_str!("../../../shaders/marginals.wgsl"),
+        include_str!("../../../shaders/smooth.wgsl"),
+    );
+    with_likelihood(likelihood, &(sizes + &rates + stages))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::mem::offset_of;
+
+    use super::*;
+    use crate::engine::gpu::shader::score;
+    use crate::engine::likelihood::{Chunk, FrameChunk};
+    use crate::filter::resample::Offspring;
+    use crate::filter::resident::{Answer, StreamState};
+    use crate::model::{Density, Mixture, Moves};
+
+    fn validated(source: &str) -> naga::Module {
+        let module =
+            naga::front::wgsl::parse_str(source).unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
+        naga::valid::Validator::new(naga::valid::ValidationFlags::all(), naga::valid::Capabilities::empty())
+            .validate(&module)
+            .unwrap();
+        module
+    }
+
+    /// The offsets of a structure's members, and then its size.
+    fn layout(module: &naga::Module, name: &str) -> Vec<usize> {
+        let (_, found) = module.types.iter().find(|(_, found)| found.name.as_deref() == Some(name)).unwrap();
+        let naga::TypeInner::Struct { members, span } = &found.inner else { panic!("{name} is no structure") };
+        members.iter().map(|member| member.offset).chain([*span]).map(|bytes| bytes as usize).collect()
+    }
+
+    macro_rules! assert_same_layout {
+        ($module:expr, $name:expr, $host:ty, $($field:ident),*) => {
+            assert_eq!(layout($module, $name), [$(offset_of!($host, $field),)* size_of::<$host>()]);
+        };
+    }
+
+    #[test]
+    fn shaders_validate_and_share_the_hosts_layouts() {
+        for (density, slots) in [(Density::Linear, 1), (Density::Log, 3)] {
+            let (mixtures, moves) = ([Mixture::single(&[1.0; 23], &[1.0; 23])], Moves::paper(1));
+            let likelihood = Likelihood::new(density, &mixtures, slots).unwrap();
+            let dynamics = Dynamics::new(&likelihood, &mixtures, &moves).unwrap();
+            validated(&score(&likelihood));
+            let module = &validated(&resident(&likelihood, &dynamics, 1000, Estimator::new(&moves, 1000, None)));
+            assert_same_layout!(module, "Chunk", Chunk, mean, variance);
+            assert_same_layout!(module, "FrameChunk", FrameChunk, power, floor, floor_variance, present);
+            assert_same_layout!(module, "Offspring", Offspring, top, total, first_child, end_child, phase, density);
+            assert_same_layout!(module, "Stream", StreamState, key, frames, guided, first_row, frame);
+            assert_same_layout!(module, "Answer", Answer, presence, chosen);
+        }
+    }
+}

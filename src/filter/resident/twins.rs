@@ -1,0 +1,105 @@
+//! Checks each stage of the resident filter against its CPU twin, given the same input.
+
+use fearless_simd::dispatch;
+
+use super::{Resident, Wave};
+use crate::engine::hypotheses::{Hypotheses, Plane, TILE};
+use crate::engine::simd::{GRAIN, GRAIN_TILES};
+use crate::engine::{Backend, Engine, Likelihood, SimdLevel};
+use crate::filter::dynamics::Dynamics;
+use crate::filter::marginals::{self, Estimator, Posterior};
+use crate::filter::particles::ParticleSet;
+use crate::filter::resample::{self, Offspring};
+use crate::filter::smooth::smooth;
+use crate::filter::stream::Stream;
+use crate::lab::bench::Workload;
+use crate::matrix::{Matrix, Rows};
+use crate::model::{Density, Moves};
+use crate::testing::adapter;
+
+/// The generation of one stream's buffer that a frame wrote.
+fn generation<T: bytemuck::Pod>(resident: &Resident, buffer: &wgpu::Buffer, len: usize, frame: usize) -> Vec<T> {
+    resident.context.download(buffer, (frame % 2 + 1) * len).unwrap().split_off(frame % 2 * len)
+}
+
+fn check_stages(classes: usize, moves: Moves, guided: bool, particles: usize) {
+    const FRAMES: usize = 4;
+    let Some(adapter) = adapter() else { return };
+    let work = Workload::new(classes, 23).unwrap();
+    let likelihood = Likelihood::new(Density::Log, &work.mixtures, moves.max_sources).unwrap();
+    let (dynamics, simd) = (Dynamics::new(&likelihood, &work.mixtures, &moves).unwrap(), SimdLevel::best());
+    let estimator = Estimator::new(&moves, particles, Some([0.02, 0.1]));
+    let mut gpu = Engine::new(&Backend::Gpu(adapter), likelihood.clone()).unwrap().gpu.unwrap();
+    gpu.max_tiles = 100;
+    let (on_cpu, tiles) = (Engine::new(&Backend::cpu(), likelihood.clone()).unwrap(), particles.div_ceil(TILE));
+    let resident = Resident::new(&gpu, (&likelihood, &dynamics), particles, estimator).unwrap();
+    let stream = work.stream(0, FRAMES);
+    let stream = Stream { evidence: stream.evidence.clone().filter(|_| guided), ..stream };
+    let mut wave = Wave::new(&resident, vec![&stream], None).unwrap();
+    let mut set = ParticleSet::new(&likelihood, particles, simd, stream.key);
+    set.query.frame.set_floor(&stream.floor, stream.floor_spread);
+    let (mut expected, mut counts) =
+        (Posterior::new(FRAMES, classes), Matrix::zeros((moves.max_sources + 1, classes + 1)));
+    for frame in 0..FRAMES {
+        wave.step(frame).and_then(|()| wave.flush()).unwrap();
+        let planes: Vec<Plane> = generation(&resident, &wave.buffers[4], tiles * moves.max_sources, frame);
+        let sums: Vec<Plane> = generation(&resident, &wave.buffers[5], tiles, frame);
+        let shares: Vec<Offspring> = generation(&resident, &wave.buffers[6], tiles, frame);
+
+        // Finding ancestors, and proposing. A device may round a product and a sum separately, and so pick a neighbour.
+        set.query.frame.observe(stream.power.row_slice(frame));
+        set.propose(&dynamics, stream.evidence.as_ref().map(|evidence| evidence.row_slice(frame)), false);
+        let mut proposed = set.query.hypotheses.clone();
+        proposed.planes.clone_from(&planes);
+        let differing =
+            (0..particles).filter(|&index| !proposed.get(index).eq(set.query.hypotheses.get(index))).count();
+        assert!(
+            differing <= frame.min(1) * particles / 500,
+            "{differing} of {particles} proposals differ in frame {frame}"
+        );
+
+        // Scoring, the prefix sums, and sharing out the children.
+        // A neighbour brings its own classes' evidence. The rest of a prior follows from the random numbers alone.
+        for (index, evidence) in (0..particles).zip(stream.evidence.iter().cycle()) {
+            let sum = |of: &Hypotheses| of.get(index).map(|source| evidence[[frame, source.class.into()]]).sum::<f32>();
+            set.weights[index / TILE].floats_mut()[index % TILE] += sum(&proposed) - sum(&set.query.hypotheses);
+        }
+        set.query.hypotheses = proposed;
+        on_cpu.scorer().score(&mut [&mut set]).unwrap();
+        set.resample(&dynamics, false);
+        for (tile, (ours, theirs)) in set.shares.iter().zip(&shares).enumerate() {
+            assert!((ours.top - theirs.top).abs() < 1e-3, "{ours:?} and {theirs:?}");
+            assert!((0..TILE).all(|lane| set.weights[tile].0[lane].abs_diff(sums[tile].0[lane]) <= ours.total / 1000));
+            assert!(
+                ours.end_child.abs_diff(theirs.end_child) <= 1 + particles as u32 / 10_000,
+                "{ours:?} and {theirs:?}"
+            );
+        }
+
+        // The CPU goes on from the device's weights, so that rounding cannot make the two drift apart.
+        for (grain, children) in set.query.hypotheses.planes.chunks_mut(GRAIN_TILES * moves.max_sources).enumerate() {
+            dispatch!(simd.level, simd => resample::ancestors(simd, &shares, &sums, &planes, (grain * GRAIN) as u32, children));
+        }
+        marginals::count(&set.query.hypotheses, estimator.stride, &mut counts);
+        expected.record(frame, &counts);
+    }
+    let mut found = Posterior::new(FRAMES, classes);
+    wave.finish(&mut [(&stream, &mut found)]).unwrap();
+    smooth(&mut expected.presence, 0.02, 0.1);
+    assert_eq!(found.answer, expected.answer);
+    assert!((found.presence - expected.presence).iter().all(|miss| miss.abs() < 2e-3));
+}
+
+#[test]
+fn with_gains_and_evidence() {
+    for (classes, particles) in [(10, 1), (10, 1000), (300, 70_001)] {
+        check_stages(classes, Moves { temper: 0.05, subsample: None, ..Workload::MOVES }, true, particles);
+    }
+}
+
+#[test]
+fn with_the_papers_injection() {
+    for (classes, particles) in [(5, 150), (10, 1000)] {
+        check_stages(classes, Moves { birth: 0.2, death: 0.2, temper: 0.1, ..Moves::paper(classes) }, false, particles);
+    }
+}

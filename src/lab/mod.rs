@@ -1,0 +1,6 @@
+//! Benchmarks, the paper's simulation, synthetic scenes and plots.
+
+pub mod bench;
+pub mod mix;
+pub mod plot;
+pub mod simulate;

@@ -1,0 +1,95 @@
+//! A run over many recordings that can be stopped and taken up again.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use super::journal::{self, Ending, Entry, Header, Journal, Stored};
+use super::shard::Shard;
+use super::{Destination, Record};
+use crate::audio::Recording;
+use crate::error::Result;
+use crate::pipeline::{Detail, Legend};
+
+/// Results on their way to a destination, by way of a journal beside it.
+#[derive(Debug)]
+pub struct Batch<'a> {
+    destination: Destination,
+    journal: Journal,
+    header: Header,
+    recordings: &'a [Recording],
+    /// Taken before a file is read, so a change during the run is seen by the next.
+    stamps: HashMap<&'a str, String>,
+    sharded: bool,
+}
+
+impl<'a> Batch<'a> {
+    /// Opens the journal. Earlier work in it is kept if `run`, which must tell the model and all settings that change
+    /// a result, is the same.
+    pub fn open(
+        destination: Destination,
+        recordings: &'a [Recording],
+        shard: Option<Shard>,
+        run: &str,
+        detail: Detail,
+        legend: Legend,
+    ) -> Result<Self> {
+        let header = Header {
+            journal: journal::VERSION,
+            run: format!("{} {run}", env!("CARGO_PKG_VERSION")),
+            detail,
+            legend,
+            shard: shard.unwrap_or(Shard::WHOLE),
+        };
+        // Shards that write to one folder each need their own journal.
+        let mut path = Journal::beside(&destination.path);
+        if let (true, Some(Shard { number, of })) = (destination.folder, shard) {
+            path.set_extension(format!("{number}-of-{of}.journal"));
+        }
+        let stamp = |(_, recording): (usize, &'a Recording)| {
+            (recording.name.as_str(), journal::stamp(&recording.path).unwrap_or_default())
+        };
+        let stamps = header.shard.deal(recordings).map(stamp).collect();
+        let (journal, sharded) = (Journal::resume(&path, &header)?, shard.is_some() && !destination.folder);
+        Ok(Self { journal, sharded, destination, header, recordings, stamps })
+    }
+
+    /// The shard's recordings that have no result yet, or have changed since.
+    pub fn pending(&self) -> Vec<Recording> {
+        let share = self.header.shard.deal(self.recordings).map(|(_, recording)| recording);
+        share.filter(|recording| !self.is_done(recording)).cloned().collect()
+    }
+
+    fn is_done(&self, recording: &Recording) -> bool {
+        self.journal.has(&recording.name, &self.stamps[recording.name.as_str()])
+    }
+
+    pub fn add(&mut self, record: Record) -> Result<()> {
+        self.journal.add(&Entry::Done(
+            self.stamps.get(record.name.as_str()).cloned().unwrap_or_default(),
+            Stored::new(record).into(),
+        ))
+    }
+
+    /// Writes the output from the results that there are. If some recordings have none, an earlier output is kept under
+    /// another name, which is returned; and if all have none, nothing is written.
+    ///
+    /// The journal is removed, unless it is a shard's or would spare work next time.
+    pub fn finish(mut self) -> Result<Option<PathBuf>> {
+        let done = self.header.shard.deal(self.recordings).filter(|(_, recording)| self.is_done(recording));
+        let done: Vec<(usize, String)> = done.map(|(position, recording)| (position, recording.name.clone())).collect();
+        let incomplete = done.len() < self.stamps.len();
+        if done.is_empty() && incomplete && !self.sharded {
+            return self.journal.remove().map(|()| None);
+        }
+        let records = done.iter().map(|(_, name)| self.journal.record(name, &self.header));
+        let previous = self.destination.write(&self.header.legend, records, incomplete)?;
+        if self.sharded {
+            let names: Vec<&str> = self.recordings.iter().map(|recording| recording.name.as_str()).collect();
+            let names_checksum = crc32fast::hash(names.join("\0").as_bytes());
+            self.journal.add(&Entry::End(Ending { done, recordings: names.len(), names_checksum }))?;
+        } else if !incomplete {
+            self.journal.remove()?;
+        }
+        Ok(previous)
+    }
+}

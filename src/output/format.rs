@@ -1,0 +1,52 @@
+//! The formats that results can be written in.
+
+use std::path::Path;
+
+use super::report::Report;
+use crate::pipeline::Detail;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Tsv,
+    Csv,
+    Jsonl,
+    Raven,
+    Audacity,
+    Frames,
+    Counts,
+    Html,
+}
+
+impl Format {
+    /// The format that a file's name asks for, if any.
+    pub fn of(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.to_string_lossy().to_lowercase();
+        let endings = [
+            (".tsv", Self::Tsv),
+            (".csv", Self::Csv),
+            (".jsonl", Self::Jsonl),
+            (".selections.txt", Self::Raven),
+            (".txt", Self::Audacity),
+            (".html", Self::Html),
+        ];
+        endings.into_iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, format)| format)
+    }
+
+    /// What it needs besides events, for recordings of `frames` frames in all.
+    pub fn detail(self, frames: usize) -> Detail {
+        match self {
+            Self::Frames | Self::Counts => Detail::Probabilities,
+            Self::Html => Detail::Spectrogram { frames_per_column: Report::frames_per_column(frames) },
+            _ => Detail::Events,
+        }
+    }
+
+    /// The extension of its files, if it has one for each recording.
+    pub fn per_recording(self) -> Option<&'static str> {
+        match self {
+            Self::Audacity => Some("txt"),
+            Self::Frames => Some("tsv"),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Raven selection tables.
+
+use std::io::{self, Write};
+
+use super::tables::{rows, unquoted};
+use super::{Format, Record};
+use crate::events::Event;
+use crate::pipeline::Legend;
+
+pub const HEADER: [&str; 11] = [
+    "Selection",
+    "View",
+    "Channel",
+    "Begin Time (s)",
+    "End Time (s)",
+    "Low Freq (Hz)",
+    "High Freq (Hz)",
+    "Annotation",
+    "Confidence",
+    "Begin Path",
+    "File Offset (s)",
+];
+
+/// Raven lays recordings end to end, so numbers and times go on from the `events` and `seconds` before this one.
+pub fn selections(
+    out: &mut impl Write,
+    legend: &Legend,
+    record: &Record,
+    (events, seconds): (usize, f64),
+) -> io::Result<()> {
+    let cells = |(number, event): (usize, &Event)| {
+        let class = legend.classes.iter().find(|(name, _)| *name == event.label);
+        let [low, high] = class.map_or([legend.features.low_hz, legend.features.high_hz], |(_, range)| *range);
+        [
+            number.to_string(),
+            "Spectrogram 1".into(),
+            "1".into(),
+            format!("{:.3}", seconds + event.onset),
+            format!("{:.3}", seconds + event.offset),
+            format!("{low:.1}"),
+            format!("{high:.1}"),
+            unquoted(&event.label),
+            event.confidence.map(|confidence| format!("{confidence:.3}")).unwrap_or_default(),
+            unquoted(&record.path),
+            format!("{:.3}", event.onset),
+        ]
+    };
+    rows(out, Format::Raven, (events + 1..).zip(&record.detection.events).map(cells))
+}

@@ -1,0 +1,73 @@
+//! The formats that are a plain list of events.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::{Format, Record};
+use crate::events::{Event, defuse};
+use crate::pipeline::Kind;
+
+pub fn header(kind: Kind) -> impl Iterator<Item = &'static str> {
+    let all = "filename onset offset event_label confidence level_db clock_time frequencies_hz period_s";
+    all.split(' ').take(if kind == Kind::Alarms { 9 } else { 7 })
+}
+
+/// Writes rows of cells, quoted where they need to be.
+pub fn rows<C: AsRef<[u8]>>(
+    out: &mut impl Write,
+    format: Format,
+    rows: impl IntoIterator<Item = impl IntoIterator<Item = C>>,
+) -> io::Result<()> {
+    let mut table =
+        csv::WriterBuilder::new().delimiter(if format == Format::Csv { b',' } else { b'\t' }).from_writer(Vec::new());
+    rows.into_iter().try_for_each(|row| table.write_record(row))?;
+    out.write_all(&table.into_inner().map_err(csv::IntoInnerError::into_error)?)
+}
+
+pub fn row(out: &mut impl Write, format: Format, cells: impl IntoIterator<Item = impl AsRef<[u8]>>) -> io::Result<()> {
+    rows(out, format, [cells])
+}
+
+/// A label for programs that know no quotes, with spaces for the tabs and line breaks that would split it.
+pub fn unquoted(label: &str) -> String {
+    defuse(label).replace(char::is_control, " ")
+}
+
+pub fn delimited(out: &mut impl Write, format: Format, kind: Kind, record: &Record) -> io::Result<()> {
+    let cells = |event: &Event| {
+        [
+            defuse(&record.name),
+            format!("{:.3}", event.onset),
+            format!("{:.3}", event.offset),
+            defuse(&event.label),
+            event.confidence.map(|confidence| format!("{confidence:.3}")).unwrap_or_default(),
+            event.level_db.map(|level| format!("{level:.1}")).unwrap_or_default(),
+            event.clock_time.map(String::from).unwrap_or_default(),
+            event.frequencies_hz.iter().map(f32::to_string).collect::<Vec<_>>().join(" "),
+            event.period_s.map(|period| format!("{period:.2}")).unwrap_or_default(),
+        ]
+        .into_iter()
+        .take(header(kind).count())
+    };
+    rows(out, format, record.detection.events.iter().map(cells))
+}
+
+pub fn jsonl(out: &mut impl Write, record: &Record) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Line<'a> {
+        filename: &'a str,
+        #[serde(flatten)]
+        event: &'a Event,
+    }
+    let mut closing: Vec<&Event> = record.detection.events.iter().collect();
+    closing.sort_by(|a, b| a.offset.total_cmp(&b.offset));
+    closing
+        .into_iter()
+        .try_for_each(|event| writeln!(out, "{}", serde_json::to_string(&Line { filename: &record.name, event })?))
+}
+
+pub fn audacity(out: &mut impl Write, record: &Record) -> io::Result<()> {
+    let mut events = record.detection.events.iter();
+    events.try_for_each(|event| writeln!(out, "{:.6}\t{:.6}\t{}", event.onset, event.offset, unquoted(&event.label)))
+}

@@ -1,0 +1,60 @@
+//! Joining the answers for a recording's pieces.
+
+use super::detection::{Detail, Detection};
+use super::options::Options;
+use super::stages::{Decoder, Inferred};
+use crate::clock::Clock;
+use crate::matrix::{Matrix, Rows};
+
+/// A recording's result so far.
+pub struct Accumulator<'a, D> {
+    decoder: D,
+    options: &'a Options,
+    frames: usize,
+    detection: Detection,
+}
+
+impl<'a, D: Decoder> Accumulator<'a, D> {
+    pub fn new(decoder: D, options: &'a Options) -> Self {
+        Self { decoder, options, frames: 0, detection: Detection::default() }
+    }
+
+    pub fn push(&mut self, Inferred { scores, probabilities, marks }: Inferred<D::Input>, levels: Option<Matrix<u8>>) {
+        self.decoder.push(&scores);
+        if self.options.detail == Detail::Probabilities {
+            let bytes = probabilities.mapv(|chance| (255.0 * chance + 0.5) as u8);
+            append_pooled(self.detection.probabilities.get_or_insert_default(), &bytes, self.frames, 1);
+        } else if let (Detail::Spectrogram { frames_per_column }, Some(levels)) = (self.options.detail, levels) {
+            let picture = self.detection.spectrogram.get_or_insert_default();
+            append_pooled(&mut picture.levels, &levels, self.frames, frames_per_column);
+            marks.inspect(|marks| {
+                append_pooled(picture.marks.get_or_insert_default(), marks, self.frames, frames_per_column)
+            });
+        }
+        self.frames += probabilities.nrows();
+    }
+
+    /// With the events of at least some confidence, in order, and with their clock times.
+    pub fn finish(mut self, duration: f64, start_time: Option<Clock>) -> Detection {
+        let mut events = self.decoder.finish(duration);
+        events.retain(|event| event.confidence >= Some(self.options.min_confidence));
+        events.sort_by(|a, b| a.onset.total_cmp(&b.onset));
+        events.iter_mut().for_each(|event| event.clock_time = start_time.map(|start| start.after(event.onset)));
+        Detection { duration, start_time, channel: self.options.channel, events, ..self.detection }
+    }
+}
+
+/// Adds frames, counted from `first`, to a matrix whose every row holds the highest values of `pool` of them.
+fn append_pooled<T: Copy + Ord + Default>(all: &mut Matrix<T>, frames: &Matrix<T>, first: usize, pool: usize) {
+    if all.is_empty() {
+        *all = Matrix::default((0, frames.ncols()));
+    }
+    let pool = pool.max(1);
+    all.push_cells(&vec![T::default(); ((first + frames.nrows()).div_ceil(pool) - all.nrows()) * all.ncols()]);
+    for (frame, values) in (first..).zip(frames.row_slices()) {
+        all.row_slice_mut(frame / pool)
+            .iter_mut()
+            .zip(values)
+            .for_each(|(highest, &value)| *highest = value.max(*highest));
+    }
+}

@@ -1,0 +1,132 @@
+//! Listening to a feed that has no end.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::batches::FrontEnd;
+use super::stages::{Decoder, Piece, Stages};
+use crate::audio::{Resampler, sanitise};
+use crate::error::Result;
+use crate::events::Event;
+use crate::features::CORE;
+use crate::matrix::{Matrix, Rows};
+
+/// Frames are inferred this many seconds' worth at a time.
+const STRIDE: f64 = 0.4;
+
+/// And only once this many more seconds have come. With the stride and the longest pause within an event, which
+/// is a second, an update is under 3 s late.
+const LOOK_AHEAD: f64 = 1.2;
+
+/// A change in what is sounding.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Update {
+    /// A class has started. Its offset and confidence are those so far.
+    Start(Event),
+    /// It has stopped, and this is the whole event.
+    Stop(Event),
+}
+
+/// Takes samples as they come, and says when sources start and stop. Its memory does not grow.
+///
+/// Level and noise floor are judged from the past alone, so events can differ a little from those of a whole file.
+pub struct Listener<S: Stages> {
+    front: Arc<FrontEnd<S>>,
+    resampler: Resampler,
+    sample_rate: u32,
+    samples: u64,
+    /// Recent samples, and their frames, which start at the feed's frame `first`. The first `done` have their answer.
+    recent: Vec<f32>,
+    power: Matrix,
+    first: usize,
+    done: usize,
+    pieces: usize,
+    decoder: S::Decoder,
+    /// The classes whose start has been announced, and their stop not yet.
+    announced: HashSet<String>,
+}
+
+impl<S: Stages> Listener<S> {
+    pub(super) fn new(front: Arc<FrontEnd<S>>, sample_rate: u32) -> Result<Self> {
+        front.bands(sample_rate)?;
+        Ok(Self {
+            resampler: Resampler::new(sample_rate, front.plan.features.sample_rate)?,
+            sample_rate,
+            samples: 0,
+            recent: Vec::new(),
+            power: Matrix::default((0, front.plan.features.bands)),
+            first: 0,
+            done: 0,
+            pieces: 0,
+            decoder: front.stages.decoder(),
+            announced: HashSet::new(),
+            front,
+        })
+    }
+
+    /// Takes any number of samples, with full scale at 1. How they are divided among calls changes nothing.
+    pub fn push(&mut self, samples: &[f32]) -> Result<Vec<Update>> {
+        let (features, margin, mut updates) = (self.front.plan.features, self.front.plan.margin, Vec::new());
+        let (stride, ahead) = (features.frames_in(STRIDE).max(1), features.frames_in(LOOK_AHEAD).min(margin));
+        for samples in samples.chunks(1 << 14) {
+            self.samples += samples.len() as u64;
+            self.resampler.push(&samples.iter().copied().map(sanitise).collect::<Vec<_>>(), &mut self.recent);
+            self.extract();
+            while self.power.nrows() >= self.done + stride + ahead {
+                self.infer(self.done + stride, self.done + stride + ahead)?;
+                let (closed, open) = (self.decoder.take_closed(), self.decoder.under_way());
+                self.announce(closed, open, &mut updates);
+            }
+        }
+        Ok(updates)
+    }
+
+    /// Ends the feed, and stops whatever is still sounding.
+    pub fn finish(mut self) -> Result<Vec<Update>> {
+        self.resampler.finish(&mut self.recent);
+        self.extract();
+        self.infer(self.power.nrows(), self.power.nrows())?;
+        let (closed, mut updates) =
+            (self.decoder.finish(self.samples as f64 / f64::from(self.sample_rate)), Vec::new());
+        self.announce(closed, Vec::new(), &mut updates);
+        Ok(updates)
+    }
+
+    /// Appends the frames that the latest samples complete.
+    fn extract(&mut self) {
+        let new = &self.recent[self.power.nrows() * self.front.plan.features.hop..];
+        self.power.push_cells(self.front.extractor.transform(new).cells());
+    }
+
+    /// Answers for the frames before `end`, from those before `seen`.
+    fn infer(&mut self, end: usize, seen: usize) -> Result<()> {
+        let (FrontEnd { stages, plan, .. }, forgotten) = (&*self.front, end.saturating_sub(CORE));
+        let length = usize::from(plan.samples) * (seen * plan.features.hop + plan.features.frame - plan.features.hop);
+        let (samples, power) = (self.recent[..length.min(self.recent.len())].to_vec(), self.power.copy_rows(0..seen));
+        let (number, first, bands) = (self.pieces, self.first, self.front.bands(self.sample_rate)?);
+        let features = stages.features(Piece { number, first, samples, power, bands, core: self.done..end })?;
+        stages.infer(&[&features])?.iter().for_each(|inferred| self.decoder.push(&inferred.scores));
+        self.power = self.power.copy_rows(forgotten..self.power.nrows());
+        self.recent.drain(..forgotten * plan.features.hop);
+        (self.first, self.done, self.pieces) = (first + forgotten, end - forgotten, number + 1);
+        Ok(())
+    }
+
+    /// Every start that is announced gets its stop, even if the event's confidence falls in between.
+    fn announce(&mut self, closed: Vec<Event>, open: Vec<Event>, updates: &mut Vec<Update>) {
+        for (event, over) in
+            closed.into_iter().map(|event| (event, true)).chain(open.into_iter().map(|event| (event, false)))
+        {
+            if event.confidence >= Some(self.front.options.min_confidence) && self.announced.insert(event.label.clone())
+            {
+                updates.push(Update::Start(event.clone()));
+            }
+            if over && self.announced.remove(&event.label) {
+                updates.push(Update::Stop(event));
+            }
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! The options that every recogniser takes.
+
+use super::detection::Detail;
+use crate::engine::Backend;
+
+/// How to detect.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Where likelihoods are scored.
+    pub backend: Backend,
+    /// Whether the CPU finishes the filter's work if a GPU is lost or runs out of memory.
+    pub fall_back: bool,
+    /// Hypotheses per frame, if not the model's own number.
+    pub particles: Option<usize>,
+    /// Decides every random choice.
+    pub seed: u64,
+    /// The one channel to listen to, from 0, instead of the mean of all.
+    pub channel: Option<usize>,
+    /// Events of lower confidence are left out.
+    pub min_confidence: f32,
+    /// Seconds from one cut of a long recording to the next, if not the usual.
+    pub stream_seconds: Option<f64>,
+    /// What to keep besides events.
+    pub detail: Detail,
+}

@@ -1,0 +1,16 @@
+//! Tests of what the crate keeps to itself. They are compiled as part of it.
+
+mod audio;
+mod cells;
+#[path = "../common/mod.rs"]
+mod common;
+mod engine;
+mod eval;
+mod filter;
+mod gpu;
+mod model;
+mod search;
+mod tables;
+mod train;
+
+pub use common::{adapter, seeded};
