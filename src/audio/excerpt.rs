@@ -8,7 +8,7 @@ use crate::error::Result;
 /// Hands `take` the position and the samples of each span of seconds, as soon as it has been read. A span is cut
 /// short where the recording ends.
 pub fn excerpts(
-    mut reader: Reader,
+    reader: &mut Reader,
     spans: &[Range<f64>],
     mut take: impl FnMut(usize, Vec<f32>) -> Result<()>,
 ) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use super::{Reader, Resampler, sanitise};
 use crate::clock::Clock;
@@ -9,7 +10,13 @@ use crate::error::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub enum Input<'a> {
-    File(Cow<'a, Path>),
+    File {
+        path: Cow<'a, Path>,
+        /// The factor, if its metadata gives none.
+        time_expansion: Option<u32>,
+        /// The reader's, once the file has been read to its end.
+        notes: OnceLock<Vec<String>>,
+    },
     /// Mono, with their rate.
     Samples(Cow<'a, [f32]>, u32),
 }
@@ -17,16 +24,36 @@ pub enum Input<'a> {
 /// An open [`Input`].
 pub struct Blocks<'a> {
     pub sample_rate: u32,
-    file: Option<Reader>,
+    file: Option<(Reader, &'a OnceLock<Vec<String>>)>,
     samples: &'a [f32],
     taken: usize,
     block: Vec<f32>,
 }
 
-impl Input<'_> {
+/// What is known of a recording once it has been read.
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    pub duration: f64,
+    pub start_time: Option<Clock>,
+    pub retimed: bool,
+    pub notes: Vec<String>,
+}
+
+impl<'a> Input<'a> {
+    pub fn file(path: impl Into<Cow<'a, Path>>, time_expansion: Option<u32>) -> Self {
+        Self::File { path: path.into(), time_expansion, notes: OnceLock::new() }
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        if let Self::File { path, .. } = self { Some(path) } else { None }
+    }
+
     pub fn open(&self, channel: Option<usize>) -> Result<Blocks<'_>> {
         let (sample_rate, file, samples) = match self {
-            Self::File(path) => Reader::open(path, channel).map(|file| (file.sample_rate(), Some(file), &[][..]))?,
+            Self::File { path, time_expansion, notes } => {
+                let reader = Reader::open_expanded(path, channel, *time_expansion)?;
+                (reader.sample_rate(), Some((reader, notes)), &[][..])
+            }
             Self::Samples(samples, sample_rate) => (*sample_rate, None, &samples[..]),
         };
         Ok(Blocks { sample_rate, file, samples, taken: 0, block: Vec::new() })
@@ -45,28 +72,56 @@ impl Input<'_> {
 
     /// An error about its content, which names it if it is a file.
     pub fn error(&self, problem: impl ToString) -> Error {
-        if let Self::File(path) = self { Error::content(path, problem) } else { Error::Invalid(problem.to_string()) }
+        self.path()
+            .map_or_else(|| Error::Invalid(problem.to_string()), |path| Error::content(path, problem.to_string()))
     }
 }
 
 impl Blocks<'_> {
-    /// The next samples, or `None` at the end.
+    /// The next samples as one waveform, or `None` at the end.
     pub fn read(&mut self) -> Result<Option<&[f32]>> {
-        if let Some(file) = &mut self.file {
-            return file.read();
-        }
         self.block.clear();
-        self.block.extend(self.samples[self.taken..].iter().take(1 << 16).copied().map(sanitise));
-        self.taken += self.block.len();
+        if let Some((reader, notes)) = &mut self.file {
+            match reader.read()? {
+                Some(samples) => self.block.extend_from_slice(samples),
+                None => _ = notes.set(reader.notes()),
+            }
+        } else {
+            self.block.extend(self.samples[self.taken..].iter().take(1 << 16).copied().map(sanitise));
+            self.taken += self.block.len();
+        }
         Ok(Some(&self.block[..]).filter(|block| !block.is_empty()))
+    }
+
+    /// Appends the next samples of each channel, and returns false at the end. Use this or `read`, not both.
+    pub fn append(&mut self, channels: &mut Vec<Vec<f32>>) -> Result<bool> {
+        let mut append = |more: &[&[f32]]| {
+            channels.resize(more.len(), Vec::new());
+            channels.iter_mut().zip(more).for_each(|(channel, more)| channel.extend_from_slice(more));
+        };
+        let Some((reader, notes)) = &mut self.file else {
+            return Ok(self.read()?.map(|block| append(&[block])).is_some());
+        };
+        let Some(planes) = reader.read_channels()? else {
+            _ = notes.set(reader.notes());
+            return Ok(false);
+        };
+        append(&planes.iter().map(Vec::as_slice).collect::<Vec<_>>());
+        Ok(true)
     }
 
     /// The seconds read so far.
     pub fn position(&self) -> f64 {
-        self.file.as_ref().map_or(self.taken as f64 / f64::from(self.sample_rate), Reader::position)
+        self.file.as_ref().map_or(self.taken as f64 / f64::from(self.sample_rate), |(reader, _)| reader.position())
     }
 
-    pub fn start_time(&self) -> Option<Clock> {
-        self.file.as_ref()?.start_time()
+    pub fn summary(&self) -> Summary {
+        let duration = self.position();
+        self.file.as_ref().map_or(Summary { duration, ..Summary::default() }, |(reader, _)| Summary {
+            duration,
+            start_time: reader.start_time(),
+            retimed: reader.is_retimed(),
+            notes: reader.notes(),
+        })
     }
 }

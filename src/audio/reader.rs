@@ -1,64 +1,49 @@
-//! Decoding a recording a piece at a time.
+//! Reading a recording a piece at a time.
 
-use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use symphonia::core::codecs::audio::{AudioDecoder, AudioDecoderOptions};
-use symphonia::core::errors::Error as Fault;
-use symphonia::core::formats::probe::Hint;
-use symphonia::core::formats::{FormatReader, TrackType};
-use symphonia::core::io::{MediaSource, MediaSourceStream, ReadOnlySource};
-
-use super::RATES;
-use super::wav::{self, Raw, Wav};
+use super::decoder::{Decoder, checked};
+use super::downmix::Downmix;
+use super::packets::Container;
+use super::wav::{self, Raw};
+use super::{Resampler, container, downmix};
 use crate::clock::Clock;
 use crate::error::{Error, Result};
 
-/// Float files may exceed full scale, but a sample that is NaN or would make a power infinite counts as silence.
-pub(crate) fn sanitise(sample: f32) -> f32 {
-    if sample.abs() < 1e10 { sample } else { 0.0 }
-}
-
-/// An open recording, which gives mono samples with full scale at 1.
+/// An open recording, which gives samples with full scale at 1.
 pub struct Reader {
     path: PathBuf,
-    format: Box<dyn FormatReader>,
-    decoder: Box<dyn AudioDecoder>,
-    track: u32,
+    decoder: Decoder,
+    /// The rate at which the file plays, and that at which it was sampled. They differ if it is time-expanded.
+    stored_rate: u32,
     sample_rate: u32,
     channel: Option<usize>,
+    /// Those at its start, and 0 before any is read.
+    channels: usize,
     planes: Vec<Vec<f32>>,
+    /// For a part at another rate than the first: that rate, and a resampler for each channel.
+    resamplers: Option<(u32, Vec<Resampler>)>,
+    mixer: Option<Downmix>,
+    mixed: Vec<f32>,
     delivered: u64,
     expected: Option<f64>,
     start_time: Option<Clock>,
+    retimed: bool,
+    notes: Vec<String>,
 }
 
 impl Reader {
-    /// Opens a WAV, RF64, AIFF, FLAC, MP3 or Ogg Vorbis file, whatever its name. Channels are averaged, unless
-    /// `channel` picks one, counting from 0.
+    /// Opens a file in any format that can be read, whatever its name. It gives all channels, unless `channel` picks
+    /// one, counting from 0.
     pub fn open(path: &Path, channel: Option<usize>) -> Result<Self> {
-        let mut file = File::open(path).map_err(Error::io(path))?;
-        let mut start = Vec::new();
-        file.by_ref().take(4096).read_to_end(&mut start).and_then(|_| file.rewind()).map_err(Error::io(path))?;
-        let reader = if start.is_empty() {
-            Err(Error::content(path, "no audio: the file is empty"))
-        } else if start.starts_with(b"RIFX") {
-            Err(Error::content(path, "big-endian WAV (RIFX) cannot be read: convert it to ordinary WAV or FLAC"))
-        } else if start.starts_with(b"OggS") && start.windows(8).any(|bytes| bytes == b"OpusHead") {
-            Err(Error::content(path, "Ogg Opus cannot be read: convert it to WAV or FLAC"))
-        } else if start.get(4..8) == Some(b"ftyp") {
-            Err(Error::content(path, "MP4 and M4A cannot be read: convert it to WAV or FLAC"))
-        } else if wav::is_wav(&start) {
-            Self::from_wav(path, wav::from_file(file), channel)
-        } else if start.iter().all(|&byte| byte == 0) {
-            Err(Error::content(path, "no audio: the file starts with nothing but zero bytes"))
-        } else {
-            let refusal = "this is not audio in a format that can be read (WAV, AIFF, FLAC, MP3 or Ogg Vorbis)";
-            Self::from_source(path, Box::new(file), refusal, channel)
-        }?;
-        let start_time = reader.start_time.or_else(|| Clock::from_name(&path.file_name()?.to_string_lossy()));
-        Ok(Self { start_time, ..reader })
+        Self::open_expanded(path, channel, None)
+    }
+
+    /// The same, for a file that plays `time_expansion` times slower than it was recorded, unless its metadata gives
+    /// a factor of its own.
+    pub fn open_expanded(path: &Path, channel: Option<usize>, time_expansion: Option<u32>) -> Result<Self> {
+        container::open(path).and_then(|file| Self::new(path, file, channel, time_expansion)).map_err(failure(path))
     }
 
     /// Reads WAV from a pipe or, with `raw`, headerless audio.
@@ -67,80 +52,55 @@ impl Reader {
         raw: Option<Raw>,
         channel: Option<usize>,
     ) -> Result<Self> {
-        let wav = match raw {
+        let name = Path::new("the live feed");
+        let feed = match raw {
             Some(raw) => wav::from_raw(pipe, raw),
             None => wav::from_pipe(pipe),
         };
-        Self::from_wav(Path::new("the live feed"), wav, channel)
+        feed.and_then(|feed| Self::new(name, feed, channel, None)).map_err(failure(name))
     }
 
-    fn from_wav(path: &Path, wav: io::Result<Wav>, channel: Option<usize>) -> Result<Self> {
-        let Wav { stream, tag, seconds, start_time } = wav.map_err(Error::io(path))?;
-        let codec = match tag {
-            0x31 => "GSM".into(),
-            0x50 | 0x55 => "MPEG".into(),
-            _ => format!("format {tag:#06x}"),
-        };
-        let reader = Self::from_source(
-            path,
-            Box::new(ReadOnlySource::new(stream)),
-            &format!("this WAV audio ({codec}) cannot be read"),
-            channel,
-        )?;
-        Ok(Self { expected: seconds, start_time, ..reader })
-    }
-
-    /// `kind` is what to say if the decoder refuses it.
-    fn from_source(path: &Path, source: Box<dyn MediaSource>, kind: &str, channel: Option<usize>) -> Result<Self> {
-        let refuse = |problem: &str| Error::content(path, problem);
-        let unreadable = |fault: Fault| match fault {
-            Fault::IoError(cause) if cause.kind() != io::ErrorKind::UnexpectedEof => Error::io(path)(cause),
-            Fault::DecodeError(detail) => refuse(&format!("{kind}: {detail}")),
-            _ => refuse(kind),
-        };
-        let source = MediaSourceStream::new(source, Default::default());
-        let format = symphonia::default::get_probe()
-            .probe(&Hint::new(), source, Default::default(), Default::default())
-            .map_err(unreadable)?;
-        let track = format.default_track(TrackType::Audio).ok_or_else(|| refuse(kind))?;
-        let parameters = track.codec_params.as_ref().and_then(|codec| codec.audio()).ok_or_else(|| refuse(kind))?;
-        let sample_rate = parameters.sample_rate.unwrap_or(0);
-        if !RATES.contains(&sample_rate) {
-            return Err(refuse(&format!(
-                "its sample rate, {sample_rate} Hz, is not from {} to {}",
-                RATES.start(),
-                RATES.end()
-            )));
+    fn new(path: &Path, container: Container, channel: Option<usize>, time_expansion: Option<u32>) -> io::Result<Self> {
+        let Container { items, seconds, metadata, retimed, mut notes } = container;
+        let decoder = Decoder::new(items)?;
+        let (stored_rate, given) = (decoder.sample_rate(), time_expansion.unwrap_or(1));
+        let sample_rate = checked(metadata.sample_rate(stored_rate).unwrap_or(stored_rate.saturating_mul(given)))?;
+        let expansion = f64::from(sample_rate) / f64::from(stored_rate);
+        if sample_rate != stored_rate {
+            notes.push(format!(
+                "it is time-expanded {expansion:.0} times, and was read in real time, at {sample_rate} Hz"
+            ));
         }
-        let expected = track.num_frames.map(|frames| frames as f64 / f64::from(sample_rate));
-        let decoder = symphonia::default::get_codecs()
-            .make_audio_decoder(parameters, &AudioDecoderOptions::default())
-            .map_err(unreadable)?;
         Ok(Self {
             path: path.to_owned(),
-            track: track.id,
-            format,
             decoder,
+            stored_rate,
             sample_rate,
             channel,
+            channels: 0,
             planes: Vec::new(),
+            resamplers: None,
+            mixer: None,
+            mixed: Vec::new(),
             delivered: 0,
-            expected,
-            start_time: None,
+            expected: seconds.map(|seconds| seconds / expansion),
+            start_time: metadata.start_time(&path.file_name().unwrap_or_default().to_string_lossy()),
+            retimed: retimed || sample_rate != stored_rate,
+            notes,
         })
     }
 
-    /// Samples per second.
+    /// Samples per second of real time.
     pub fn sample_rate(&self) -> u32 {
         self.sample_rate
     }
 
-    /// The number of channels, once some audio has been read.
+    /// The number of channels in the recording, once some audio has been read.
     pub fn channels(&self) -> usize {
-        self.planes.len()
+        self.channels
     }
 
-    /// When the recording started: by its GUANO metadata, else an AudioMoth's comment, else its name.
+    /// When the recording started, by its metadata or its name.
     pub fn start_time(&self) -> Option<Clock> {
         self.start_time
     }
@@ -155,42 +115,52 @@ impl Reader {
         self.delivered as f64 / f64::from(self.sample_rate)
     }
 
-    /// The next samples, or `None` at the end. A recording that ends without any sample is an error.
+    /// Whether its times differ from those at which other programs play the file: it is time-expanded or triggered.
+    pub fn is_retimed(&self) -> bool {
+        self.retimed
+    }
+
+    /// A sentence for each thing that has been skipped or guessed so far.
+    pub fn notes(&self) -> Vec<String> {
+        let expansion = f64::from(self.sample_rate) / f64::from(self.stored_rate);
+        self.notes.iter().cloned().chain(self.decoder.notes(expansion)).collect()
+    }
+
+    /// The next samples as one waveform, or `None` at the end. Several channels are mixed as by
+    /// [`downmix`](fn@super::downmix). A recording that ends without any sample is an error.
     pub fn read(&mut self) -> Result<Option<&[f32]>> {
-        if !self.decode()? {
-            return if self.delivered == 0 {
-                Err(Error::content(&self.path, "no audio: it holds no samples"))
+        self.mixed.clear();
+        while self.mixed.is_empty() {
+            if !self.decode()? {
+                self.mixer.take().into_iter().for_each(|mixer| mixer.finish(&mut self.mixed));
+                break;
+            } else if let [only] = &mut self.planes[..] {
+                std::mem::swap(only, &mut self.mixed);
             } else {
-                Ok(None)
-            };
-        }
-        let channels = self.planes.len();
-        let planes = match self.channel {
-            Some(channel) if channel >= channels => {
-                return Err(Error::content(&self.path, format!("it has no channel {}, only {channels}", channel + 1)));
+                let mixer = self.mixer.get_or_insert_with(|| Downmix::new(self.channels, self.sample_rate));
+                mixer.push(&self.planes, &mut self.mixed);
             }
-            Some(channel) => &mut self.planes[channel..=channel],
-            None => &mut self.planes[..],
-        };
-        let scale = 1.0 / planes.len() as f32;
-        let (mono, others) = planes.split_first_mut().expect("a decoded packet has a channel");
-        for other in others {
-            mono.iter_mut().zip(other).for_each(|(sum, sample)| *sum += *sample);
         }
-        for sample in mono.iter_mut() {
-            *sample = sanitise(*sample * scale);
+        self.delivered += self.mixed.len() as u64;
+        Ok(Some(&self.mixed[..]).filter(|samples| !samples.is_empty()))
+    }
+
+    /// The next samples of each channel, or `None` at the end. Use either this or [`read`](Self::read), not both.
+    pub fn read_channels(&mut self) -> Result<Option<&[Vec<f32>]>> {
+        if !self.decode()? {
+            return Ok(None);
         }
-        self.delivered += mono.len() as u64;
-        Ok(Some(mono))
+        self.delivered += self.planes[0].len() as u64;
+        Ok(Some(&self.planes))
     }
 
     /// Decodes the rest, and returns the recording's length in seconds.
     pub fn skip_to_end(&mut self) -> Result<f64> {
-        while self.read()?.is_some() {}
+        while if self.mixer.is_some() { self.read()?.is_some() } else { self.read_channels()?.is_some() } {}
         Ok(self.position())
     }
 
-    /// All the samples that are left.
+    /// All the samples that are left, as one waveform.
     pub fn read_all(&mut self) -> Result<Vec<f32>> {
         let mut all = Vec::new();
         while let Some(samples) = self.read()? {
@@ -199,35 +169,61 @@ impl Reader {
         Ok(all)
     }
 
-    /// Decodes a packet into `planes`, and returns false at the end of the file.
+    /// Fills `planes` with the wanted channels, and returns false at the end of the file.
     fn decode(&mut self) -> Result<bool> {
-        loop {
-            let packet = match self.format.next_packet() {
-                Ok(Some(packet)) if packet.track_id == self.track => packet,
-                Ok(Some(_)) => continue,
-                Ok(None) => return Ok(false),
-                Err(Fault::IoError(cause)) if cause.kind() == io::ErrorKind::UnexpectedEof => return Ok(false),
-                Err(fault) => return Err(self.damaged(fault)),
-            };
-            match self.decoder.decode(&packet) {
-                Ok(audio) if audio.spec().rate() != self.sample_rate => {
-                    return Err(self.damaged("the sample rate changes"));
-                }
-                Ok(audio) if audio.is_empty() || audio.num_planes() == 0 => continue,
-                Ok(audio) => audio.copy_to_vecs_planar(&mut self.planes),
-                // Silence in place of a damaged packet keeps later times right.
-                Err(Fault::DecodeError(_) | Fault::IoError(_)) if self.delivered > 0 => {
-                    let lost = packet.dur.get().min(self.sample_rate.into()) as usize;
-                    self.planes.iter_mut().for_each(|plane| *plane = vec![0.0; lost]);
-                }
-                Err(Fault::DecodeError(_)) => continue,
-                Err(fault) => return Err(self.damaged(fault)),
-            }
-            return Ok(true);
+        let more = self.decoder.read(&mut self.planes).map_err(failure(&self.path))?;
+        if self.channels == 0 {
+            self.channels = self.planes.len();
         }
+        if !more {
+            self.planes = vec![Vec::new(); self.channels];
+        }
+        self.conform(more)?;
+        if let Some(channel) = self.channel {
+            if channel >= self.channels {
+                return Err(Error::content(
+                    &self.path,
+                    format!("it has no channel {}, only {}", channel + 1, self.channels),
+                ));
+            }
+            self.planes.swap(0, channel);
+            self.planes.truncate(1);
+        }
+        Ok(more || !self.planes[0].is_empty())
     }
 
-    fn damaged(&self, fault: impl std::fmt::Display) -> Error {
-        Error::content(&self.path, format!("cannot be decoded past {:.1} s: {fault}", self.position()))
+    /// Brings a later part of a joined file to the channels and the sample rate of the first.
+    fn conform(&mut self, more: bool) -> Result<()> {
+        let rate = if more { self.decoder.sample_rate() } else { self.stored_rate };
+        if (rate, self.planes.len()) != (self.stored_rate, self.channels) {
+            let note = "its parts differ in sample rate or channels, and were all converted to those of the first";
+            self.notes.extend(self.notes.iter().all(|known| known != note).then(|| note.into()));
+        }
+        if self.planes.len() != self.channels {
+            self.planes = vec![downmix(&self.planes, rate).into_owned(); self.channels];
+        }
+        if rate == self.stored_rate && self.resamplers.is_none() {
+            return Ok(());
+        }
+        let mut out = vec![Vec::new(); self.channels];
+        if let Some((_, ended)) = self.resamplers.take_if(|(from, _)| *from != rate) {
+            ended.into_iter().zip(&mut out).for_each(|(mut resampler, out)| resampler.finish(out));
+        }
+        let mut resamplers = match self.resamplers.take() {
+            Some((_, resamplers)) => resamplers,
+            None => (0..self.channels).map(|_| Resampler::new(rate, self.stored_rate)).collect::<Result<_>>()?,
+        };
+        for ((resampler, plane), out) in resamplers.iter_mut().zip(&self.planes).zip(&mut out) {
+            resampler.push(plane, out);
+        }
+        (self.planes, self.resamplers) = (out, (rate != self.stored_rate).then_some((rate, resamplers)));
+        Ok(())
+    }
+}
+
+/// Tells a fault in the file from one of the system.
+fn failure(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |cause| {
+        if cause.kind() == io::ErrorKind::InvalidData { Error::content(path, cause) } else { Error::io(path)(cause) }
     }
 }

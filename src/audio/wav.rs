@@ -1,12 +1,17 @@
-//! An adapter that shows the decoder a WAV file's audio under a header that it accepts.
+//! Finding the audio and the metadata in a WAV file or feed.
 //!
-//! Recorders that lose power leave length fields at zero or too large, and past 4 GB they write RF64. The decoder
-//! takes neither. It does take "length unknown", so the adapter finds the audio's true extent and says that.
+//! Recorders that lose power leave length fields at zero or too large, and past 4 GB they write RF64. Symphonia's demuxer
+//! takes neither, nor more than 18 channels, so the chunks are walked here, and only the samples go to its decoders.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::path::Path;
 
-use crate::clock::Clock;
+use super::invalid;
+use super::metadata::Metadata;
+use super::packets::Container;
+use super::pcm::{FLOAT, Format, INTEGER};
+use super::triggered::Expander;
 
 /// No more than this of a format or metadata chunk is read.
 const MAX_CHUNK_BYTES: u64 = 1 << 16;
@@ -17,15 +22,8 @@ const MAX_CHUNKS: usize = 1024;
 /// Programs that write to a pipe claim at least this length, or none.
 const ENDLESS: u64 = 0x7fff_0000;
 
-/// Audio as a plain WAV stream.
-pub struct Wav {
-    pub stream: Box<dyn Read + Send + Sync>,
-    /// The format tag, which names the codec.
-    pub tag: u16,
-    /// Its length by the header's bytes per second, if it has one.
-    pub seconds: Option<f64>,
-    pub start_time: Option<Clock>,
-}
+/// Where the header was never filled in, fewer bytes than this are what a recorder writes to reserve a file.
+const STUB_BYTES: u64 = 256;
 
 /// How the samples of headerless audio are stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,41 +57,62 @@ pub fn is_wav(start: &[u8]) -> bool {
     matches!(start.get(..4), Some(b"RIFF" | b"RF64" | b"BW64")) && start.get(8..12) == Some(b"WAVE")
 }
 
-pub fn from_file(mut file: File) -> io::Result<Wav> {
+pub fn from_file(mut file: File, path: &Path) -> io::Result<Container> {
     let end = file.metadata()?.len();
     let (mut at, mut data, mut long_length) = (12, None, None);
-    let (mut format, mut guano, mut comment) = (Vec::new(), None, None);
+    let (mut format, mut metadata) = (Vec::new(), Metadata::default());
     for _ in 0..MAX_CHUNKS {
         let Some((name, mut length)) = chunk_at(&mut file, at)? else { break };
         at += 8;
         match &name {
             b"fmt " if format.is_empty() => format = body(&mut file, length)?,
             b"ds64" => long_length = body(&mut file, length)?.as_chunks().0.get(1).copied().map(u64::from_le_bytes),
-            b"guan" => guano = Clock::from_guano(&String::from_utf8_lossy(&body(&mut file, length)?)),
-            b"LIST" => comment = comment.or(Clock::from_audiomoth(&String::from_utf8_lossy(&body(&mut file, length)?))),
             b"data" if data.is_none() => {
                 let declared = long_length.filter(|_| length == u64::from(u32::MAX)).unwrap_or(length);
                 length = true_length(&mut file, at, declared, end)?;
-                data = Some((at, length));
+                data = Some((at, length, declared));
             }
+            name if Metadata::CHUNKS.contains(&name) => metadata.add(name, &body(&mut file, length)?),
             _ => {}
         }
-        at += length + length % 2;
+        at += length;
+        // Some writers leave out the byte that pads an odd length.
+        at += u64::from(length % 2 == 1 && (is_chunk(&mut file, at + 1, end)? || !is_chunk(&mut file, at, end)?));
     }
-    let (start, length) = data.unwrap_or((end, 0));
+    let (format, (start, length, declared)) = (Format::parse(&format)?, data.unwrap_or((end, 0, 0)));
+    let mut notes = Vec::new();
+    if length != declared && (1..STUB_BYTES).contains(&length) {
+        return Err(invalid("no audio: the recorder reserved this file and never filled it"));
+    } else if length != declared && !(ENDLESS..=u32::MAX.into()).contains(&declared) {
+        let [declared, length] = [declared, length].map(|bytes| format.seconds(bytes));
+        notes.push(format!("its header says {declared:.3} s, but it holds {length:.3} s, which were read"));
+    }
     file.seek(SeekFrom::Start(start))?;
-    Ok(Wav { start_time: guano.or(comment), ..wrap(format, file, Some(length))? })
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_uppercase();
+    let is_named_so = name.strip_suffix("T.WAV").is_some_and(|stem| stem.ends_with(|c: char| c.is_ascii_digit()));
+    let mut retimed = false;
+    let (items, bytes) = if (metadata.triggered || is_named_so) && (format.tag, format.block) == (INTEGER, 2) {
+        let (recorded, omitted) = Expander::new(file.by_ref().take(length), start).measure()?;
+        retimed = omitted > 0;
+        notes.extend(retimed.then(|| "the quiet that this triggered recorder left out was taken as silence".into()));
+        file.seek(SeekFrom::Start(start))?;
+        (format.packets(Expander::new(file.take(length), start))?, recorded + omitted)
+    } else {
+        (format.packets(BufReader::with_capacity(1 << 16, file.take(length)))?, length)
+    };
+    Ok(Container { items, seconds: Some(format.seconds(bytes)), metadata, retimed, notes })
 }
 
 /// A WAV stream that cannot be rewound.
-pub fn from_pipe(mut pipe: impl Read + Send + Sync + 'static) -> io::Result<Wav> {
+pub fn from_pipe(mut pipe: impl Read + Send + Sync + 'static) -> io::Result<Container> {
     if !is_wav(&body(&mut pipe, 12)?) {
         return Err(invalid("it does not start with a WAV header; for raw PCM, give its sample rate"));
     }
-    let mut format = Vec::new();
+    let (mut format, mut bytes) = (Vec::new(), 0);
     while let Some((name, length)) = chunk(&mut pipe)? {
         if &name == b"data" {
-            return wrap(format, pipe, Some(length).filter(|length| (1..ENDLESS).contains(length)));
+            bytes = if (1..ENDLESS).contains(&length) { length } else { u64::MAX };
+            break;
         }
         let mut rest = pipe.by_ref().take(length + length % 2);
         if &name == b"fmt " {
@@ -101,67 +120,40 @@ pub fn from_pipe(mut pipe: impl Read + Send + Sync + 'static) -> io::Result<Wav>
         }
         io::copy(&mut rest, &mut io::sink())?;
     }
-    wrap(format, pipe, Some(0))
+    Ok(Container::new(Format::parse(&format)?.packets(pipe.take(bytes))?, None))
 }
 
 pub fn from_raw(
     pipe: impl Read + Send + Sync + 'static,
     Raw { sample_rate, channels, encoding }: Raw,
-) -> io::Result<Wav> {
+) -> io::Result<Container> {
     let (tag, bytes) = match encoding {
-        Encoding::U8 => (1, 1),
-        Encoding::S16le => (1, 2),
-        Encoding::S24le => (1, 3),
-        Encoding::S32le => (1, 4),
-        Encoding::F32le => (3, 4),
+        Encoding::U8 => (INTEGER, 1),
+        Encoding::S16le => (INTEGER, 2),
+        Encoding::S24le => (INTEGER, 3),
+        Encoding::S32le => (INTEGER, 4),
+        Encoding::F32le => (FLOAT, 4),
     };
-    let (pair, block) = (|low: u32, high: u32| low | high << 16, bytes * u32::from(channels));
-    let format = [pair(tag, channels.into()), sample_rate, sample_rate.saturating_mul(block), pair(block, 8 * bytes)];
-    wrap(format.map(u32::to_le_bytes).concat(), pipe, None)
-}
-
-/// Puts a header of unknown length, with the given format chunk, before the whole blocks in `length` bytes of audio.
-fn wrap(mut format: Vec<u8>, audio: impl Read + Send + Sync + 'static, length: Option<u64>) -> io::Result<Wav> {
-    let Some(&fields) = format.as_chunks().0.first_chunk::<8>() else {
-        return Err(invalid("its WAV header is cut short or has no format chunk"));
-    };
-    let [tag, channels, rate_low, rate_high, speed_low, speed_high, block, _] = fields.map(u16::from_le_bytes);
-    if channels == 0 || block == 0 || (rate_low, rate_high) == (0, 0) {
-        return Err(invalid("its WAV header gives no channels, sample rate or sample size"));
-    }
-    // PCM, float, A-law and mu-law need no extension, but writers differ over it, and the decoder is strict.
-    if [1, 3, 6, 7].contains(&tag) {
-        format.splice(16.., [0, 0]);
-    }
-    let (unknown, format_length) = (&u32::MAX.to_le_bytes()[..], (format.len() as u32).to_le_bytes());
-    format.resize(format.len().next_multiple_of(2), 0);
-    let header = [b"RIFF", unknown, b"WAVEfmt ", &format_length, &format, b"data", unknown].concat();
-    let seconds =
-        length.map(|length| length as f64 / (f64::from(speed_low) + 65_536.0 * f64::from(speed_high)).max(1000.0));
-    let audio = audio.take(length.map_or(u64::MAX, |length| length - length % u64::from(block)));
-    Ok(Wav { stream: Box::new(Cursor::new(header).chain(audio)), tag, seconds, start_time: None })
+    let channels = channels.into();
+    let format = Format { tag, channels, sample_rate, block: bytes * channels, bits: 8 * bytes };
+    Ok(Container::new(format.packets(pipe)?, None))
 }
 
 /// The declared length if the file ends there or goes on with metadata. Otherwise the audio is longer or shorter
 /// than declared, and runs to the end.
 fn true_length(file: &mut File, start: u64, declared: u64, end: u64) -> io::Result<u64> {
-    if declared >= end - start {
-        return Ok(end - start);
-    }
-    // Some writers leave out the byte that pads an odd length.
-    for after in [start + declared + declared % 2, start + declared] {
-        let metadata = match chunk_at(file, after)? {
-            None => true,
-            Some((name, _)) if name.starts_with(b"ID3") || name.starts_with(b"TAG") => true,
-            Some((name, length)) => {
-                name.iter().all(|byte| (b' '..=b'~').contains(byte)) && length <= (end - after).clamp(1 << 16, 1 << 24)
-            }
-        };
-        if metadata {
-            return Ok(declared);
-        }
-    }
-    Ok(end - start)
+    let after = start.saturating_add(declared);
+    let is_right = after <= end && (is_chunk(file, after + declared % 2, end)? || is_chunk(file, after, end)?);
+    Ok(if is_right { declared } else { end - start })
+}
+
+/// Whether a chunk, a tag or the end of the file is here.
+fn is_chunk(file: &mut File, at: u64, end: u64) -> io::Result<bool> {
+    Ok(chunk_at(file, at)?.is_none_or(|(name, length)| {
+        let is_text = name.iter().all(|byte| (b' '..=b'~').contains(byte));
+        let fits = length <= (end - at).clamp(1 << 16, 1 << 24) || &name == b"data";
+        name.starts_with(b"ID3") || name.starts_with(b"TAG") || (is_text && fits)
+    }))
 }
 
 fn chunk_at(file: &mut File, at: u64) -> io::Result<Option<([u8; 4], u64)>> {
@@ -178,8 +170,4 @@ fn body(from: &mut impl Read, length: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(length.min(MAX_CHUNK_BYTES) as usize);
     from.take(length.min(MAX_CHUNK_BYTES)).read_to_end(&mut bytes)?;
     Ok(bytes)
-}
-
-fn invalid(problem: &str) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, problem)
 }

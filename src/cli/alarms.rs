@@ -12,7 +12,7 @@ use super::job::{Job, Task};
 const EXAMPLES: &str = "This is no certified safety device. Examples:
   overhear alarms night.wav
   overhear alarms recordings -m alarms.model -o report.html
-  arecord -f S16_LE -r 16000 | overhear alarms -";
+  arecord -t raw -f S16_LE -r 16000 | overhear alarms - --raw-rate 16000";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

@@ -79,6 +79,12 @@ impl Device {
             other => Ok(other?),
         }
     }
+
+    /// The same, for `auto` in a run that began on the backend of this name.
+    pub fn reopen<R>(&self, name: &str, options: Options, make: impl Fn(&Options) -> crate::Result<R>) -> Result<R> {
+        let choice = Choice::from_str(name, false).map_err(anyhow::Error::msg)?;
+        self.open(choice, None, Options { fall_back: true, ..options }, make)
+    }
 }
 
 /// The processor's name, as its maker gives it.

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use crate::engine::Backend;
-use crate::file::AtomicFile;
 use crate::lab::bench::{Measurement, Size, crossover, measure};
 use crate::lab::plot::{self, Panel};
 use anyhow::{Result, ensure};
@@ -11,6 +10,7 @@ use indicatif::ProgressBar;
 use serde_json::json;
 
 use super::backend::{Choice, Device, processor};
+use super::files::Output;
 use super::show::{self, note, print, table};
 
 /// Unless told otherwise, a run has enough frames for about this many particle-steps on each thread.
@@ -81,7 +81,7 @@ impl Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let sweeps = arguments.sweeps();
     sweeps.iter().flatten().try_for_each(Size::check)?;
-    let plot = arguments.plot.as_deref().map(AtomicFile::create).transpose()?;
+    let plot = arguments.plot.as_deref().map(|path| Output::create(path, plot::FILE, [])).transpose()?;
     let backends =
         arguments.backend.iter().map(|&choice| arguments.device.all(choice)).collect::<Result<Vec<_>>>()?.concat();
     let bar = ProgressBar::new((sweeps.concat().len() * backends.len()) as u64);
@@ -95,7 +95,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     bar.finish_and_clear();
     if let Some(file) = plot {
-        file.commit_with(
+        file.write(
             plot::svg(&sweeps.iter().map(|sweep| panel(sweep, &backends, &results)).collect::<Vec<_>>())?.as_bytes(),
         )?;
     }

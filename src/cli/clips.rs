@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use crate::audio;
-use crate::events::read_table;
+use crate::events::read_table_by;
 use crate::output::clips::{Selection, cut};
 use anyhow::{Result, ensure};
 
+use super::files::{LabelColumn, Notes, Reading, ensure_folder, ensure_searched, find};
 use super::show::{self, count, note};
 
 #[derive(clap::Args)]
@@ -29,19 +29,24 @@ pub struct Arguments {
     /// End a clip after this many seconds
     #[arg(long, value_name = "S", default_value_t = 30.0)]
     longest: f64,
-    /// Keep this channel alone, counting from 1 [default: the mean of all]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
-    channel: Option<u16>,
+    #[command(flatten)]
+    reading: Reading,
+    #[command(flatten)]
+    column: LabelColumn,
 }
 
-pub fn run(
-    &Arguments { ref events, ref inputs, ref output, min_confidence, pad, longest, channel }: &Arguments,
-) -> Result<()> {
-    let options = Selection { min_confidence, pad, longest, channel: channel.map(|channel| usize::from(channel) - 1) };
-    let outcome = cut(&read_table(events)?, &audio::find(inputs)?, output, &options)?;
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let &Arguments { ref events, ref inputs, ref output, min_confidence, pad, longest, reading, ref column } =
+        arguments;
+    ensure_folder(output)?;
+    let (channel, time_expansion) = (reading.channel(), reading.expansion.factor);
+    let (table, (recordings, unsearched)) = (read_table_by(events, column.name.as_deref())?, find(inputs)?);
+    let outcome =
+        cut(&table, &recordings, output, &Selection { min_confidence, pad, longest, channel, time_expansion })?;
+    Notes::print_all(outcome.notes.iter().map(|(path, notes)| (path.as_path(), &notes[..])));
     outcome.failures.iter().for_each(show::error);
     let written = count(outcome.written, "clip");
     note(format_args!("wrote {written} to {}, and left {} already there", output.display(), outcome.existing));
     ensure!(outcome.failures.is_empty(), "clips are missing from {}", count(outcome.failures.len(), "recording"));
-    Ok(())
+    ensure_searched(unsearched)
 }

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use crate::audio::{self, Recording};
 use crate::eval::Scores;
-use crate::output::{Destination, Format, Record};
+use crate::output::{Format, Record};
 use crate::pipeline::{Options, Stages};
 use crate::synth;
 use crate::train::{self, Listing};
 use anyhow::Result;
 
 use super::backend::{Choice, Device};
+use super::files::Results;
 use super::show::{print, share, timeline};
 use super::train::{progress_bar, show_progress};
 use crate::sounds::Detector;
@@ -34,7 +35,7 @@ pub struct Arguments {
 }
 
 pub fn run(&Arguments { ref output, seed, backend, ref device }: &Arguments) -> Result<()> {
-    let destination = Destination::new(output, Format::Html, 1, [])?;
+    let results = Results::create(output, Format::Html, &[], [])?;
     print("Learning from 12 synthetic dogs and 12 synthetic birds.")?;
     let (folder, bar) = (tempfile::tempdir()?, progress_bar()?);
     synth::write_clips(folder.path(), 12)?;
@@ -56,6 +57,6 @@ pub fn run(&Arguments { ref output, seed, backend, ref device }: &Arguments) -> 
 
     let scene = Recording { path: folder.path().join("scene.wav"), name: "dog-and-bird.wav".into() };
     audio::save(&scene.path, &samples, synth::SAMPLE_RATE)?;
-    destination.write(&detector.front.stages.legend(), [Ok(Record::new(&scene, found))].into_iter(), false)?;
+    results.write(&detector.front.stages.legend(), [Ok(Record::new(&scene, found))].into_iter(), false)?;
     Ok(print(format_args!("To see and hear it, open {}", output.display()))?)
 }

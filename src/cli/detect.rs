@@ -14,7 +14,7 @@ const EXAMPLES: &str = "Examples:
   overhear detect dawn.wav                          a timeline, with the built-in model
   overhear detect cards -m birds.model -o found.tsv     a table; the same command resumes it
   overhear detect cards -m birds.model -o report.html
-  arecord -f S16_LE -r 16000 | overhear detect -         a live feed, as JSON lines";
+  arecord -t raw -f S16_LE -r 16000 | overhear detect - --raw-rate 16000     a live feed, as JSON lines";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::audio::{self, Reader};
+use crate::audio::Reader;
 use crate::eval::{AlarmErrors, Scores, Tallies, Tally, alarm_errors, evaluate, word_error_rate};
-use crate::events::{Table, UNNAMED, check_spelling, read_table};
+use crate::events::{Table, UNNAMED, check_spelling, read_table_by};
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 
+use super::files::find;
 use super::show::{self, note, print, share, table};
 
 type Measure = fn(&Tally) -> Option<f64>;
@@ -21,6 +22,9 @@ pub struct Arguments {
     truth: PathBuf,
     /// The detected events, likewise
     detected: PathBuf,
+    /// The column of TRUTH that holds the labels [default: event_label, Species, Annotation or the like]
+    #[arg(long, value_name = "NAME")]
+    label_column: Option<String>,
     /// Also give the word error rate
     #[arg(long)]
     words: bool,
@@ -35,8 +39,8 @@ pub struct Arguments {
     json: bool,
 }
 
-fn named_events(path: &Path) -> Result<Table> {
-    let mut table = read_table(path)?;
+fn named_events(path: &Path, column: Option<&str>) -> Result<Table> {
+    let mut table = read_table_by(path, column)?;
     let unnamed: usize =
         table.values_mut().map(|events| events.extract_if(.., |event| event.label == UNNAMED).count()).sum();
     if unnamed > 0 {
@@ -46,7 +50,8 @@ fn named_events(path: &Path) -> Result<Table> {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let (truth, found) = (named_events(&arguments.truth)?, named_events(&arguments.detected)?);
+    let (truth, found) =
+        (named_events(&arguments.truth, arguments.label_column.as_deref())?, named_events(&arguments.detected, None)?);
     check_spelling(truth.values().chain(found.values()).flatten().map(|event| &event.label))
         .map_err(anyhow::Error::msg)?;
     let scores = evaluate(&truth, &found)?;
@@ -77,7 +82,8 @@ fn alarms(arguments: &Arguments, mut rows: Vec<(&str, AlarmErrors)>) -> Result<(
         deletions: sum(|errors| errors.deletions),
         insertions: sum(|errors| errors.insertions),
     };
-    let seconds = audio::find(arguments.audio.as_slice())?
+    let seconds = find(arguments.audio.as_slice())?
+        .0
         .into_iter()
         .map(|recording| Reader::open(&recording.path, None)?.skip_to_end());
     let seconds = seconds.sum::<Result<f64, _>>()?;

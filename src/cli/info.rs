@@ -7,6 +7,7 @@ use crate::model::{FORMAT_VERSION, Model, WordModel};
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::files::{Expansion, Notes};
 use super::show::{self, plain, print};
 use crate::matrix::Rows;
 
@@ -15,6 +16,8 @@ use crate::matrix::Rows;
 pub struct Arguments {
     /// A recording or a model [default: the built-in model]
     file: Option<PathBuf>,
+    #[command(flatten)]
+    expansion: Expansion,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -27,7 +30,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             Ok(model) => words(&model),
             Err(_) => model(&Model::load(path)?),
         },
-        Some(path) => recording(path)?,
+        Some(path) => recording(path, arguments.expansion.factor)?,
     };
     if arguments.json {
         return show::json(
@@ -48,11 +51,13 @@ fn text(value: &Value) -> String {
 }
 
 /// The duration is that of the audio that can be decoded, whatever the header says.
-fn recording(path: &Path) -> Result<Vec<(&'static str, Value)>> {
-    let mut reader = Reader::open(path, None)?;
+fn recording(path: &Path, time_expansion: Option<u32>) -> Result<Vec<(&'static str, Value)>> {
+    let mut reader = Reader::open_expanded(path, None, time_expansion)?;
+    let duration = reader.skip_to_end()?;
+    Notes::default().print(path, &reader.notes());
     Ok(vec![
         ("kind", json!("recording")),
-        ("duration_s", json!(reader.skip_to_end()?)),
+        ("duration_s", json!(duration)),
         ("sample_rate", json!(reader.sample_rate())),
         ("channels", json!(reader.channels())),
         ("start_time", json!(reader.start_time())),

@@ -1,15 +1,16 @@
 //! Recordings in and results out, for every command that recognises.
 
-use std::io::{self, BufWriter, IsTerminal};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use crate::audio::{self, Recording};
 use crate::features::Features;
-use crate::output::{Batch, Destination, Format, Record, Shard, Writer};
+use crate::output::{Batch, Destination, Format, Record, Shard};
 use crate::pipeline::{Detail, Legend, Options, Recogniser, Stages};
 use anyhow::{Result, bail, ensure};
 
 use super::backend::{Choice, Device};
+use super::files::{Reading, ensure_searched, find, is_standard, say_kept, standard_writer};
 use super::live::Pipe;
 use super::run::{Totals, listen};
 use super::show::note;
@@ -22,7 +23,7 @@ pub struct Job {
     /// Recordings, or folders to search for them, or - for a live feed
     #[arg(required = true, value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,
-    /// Where to write the results [default: standard output]
+    /// Where to write the results, or - [default: standard output]
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
     /// How to write them [default: by the output's extension; else a summary on a terminal, and tsv elsewhere]
@@ -31,9 +32,8 @@ pub struct Job {
     /// Leave out events of lower confidence: fewer false ones, and more missed
     #[arg(long, value_name = "P", default_value_t = 0.0)]
     min_confidence: f32,
-    /// Listen to this channel alone, counting from 1 [default: the mean of all]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
-    channel: Option<u16>,
+    #[command(flatten)]
+    reading: Reading,
     /// Take only the Ith of N shares of the recordings, counting from 1; `overhear merge` joins the results
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
@@ -63,50 +63,61 @@ impl Job {
 
     /// Runs the recogniser that `make` readies over the recordings or the live feed.
     pub fn run<S: Stages>(&self, task: Task, make: impl Fn(&Options) -> crate::Result<Recogniser<S>>) -> Result<()> {
-        let (channel, min_confidence) = (self.channel.map(|channel| usize::from(channel) - 1), self.min_confidence);
+        let (channel, time_expansion) = (self.reading.channel(), self.reading.expansion.factor);
         let Task { features, model, options, protected } = task;
+        let options = Options { channel, time_expansion, min_confidence: self.min_confidence, ..options };
         let open = |detail: Detail, recordings: usize, seconds: f64| {
             let job = model.map(|model| Size::of_job(model, &options, recordings, seconds));
-            self.device.open(self.backend, job, Options { detail, channel, min_confidence, ..options.clone() }, &make)
+            self.device.open(self.backend, job, Options { detail, ..options.clone() }, &make)
         };
-        if self.inputs.iter().any(|input| input.as_os_str() == "-") {
-            let plain = self.output.is_none()
-                && self.shard.is_none()
-                && self.format.is_none_or(|format| format == Format::Jsonl);
+        let output = self.output.as_deref().filter(|path| !is_standard(path));
+        if self.inputs.iter().any(|input| is_standard(input)) {
+            let plain =
+                output.is_none() && self.shard.is_none() && self.format.is_none_or(|format| format == Format::Jsonl);
             ensure!(
                 self.inputs.len() == 1 && plain,
                 "a live feed must be the only input, and gives JSON lines on standard output"
             );
+            ensure!(time_expansion.is_none(), "--time-expansion is for files: give a feed's true rate with --raw-rate");
             return self.pipe.listen(channel, &open(Detail::Events, 1, 0.0)?);
         }
         ensure!(self.pipe.raw_rate.is_none(), "--raw-rate is for a live feed: give - as the input");
-        let recordings = audio::find(&self.inputs)?;
-        let (seconds, format) = (audio::estimate_seconds(&recordings), self.format().unwrap_or(Format::Tsv));
+        let (recordings, unsearched) = find(&self.inputs)?;
+        let (seconds, format) =
+            (audio::estimate_seconds(&recordings, time_expansion), self.format().unwrap_or(Format::Tsv));
         let inputs = recordings.iter().map(|recording| recording.path.as_path()).chain(protected.iter().copied());
-        let destination =
-            self.output.as_deref().map(|path| Destination::new(path, format, recordings.len(), inputs)).transpose()?;
+        let names: Vec<&str> = recordings.iter().map(|recording| recording.name.as_str()).collect();
+        let destination = output.map(|path| Destination::new(path, format, &names, inputs)).transpose()?;
         let detail = format.detail(features.frames_in(seconds));
-        let recogniser = open(detail, recordings.len(), seconds)?;
+        let mut recogniser = open(detail, recordings.len(), seconds)?;
         let legend = recogniser.front.stages.legend();
         let share: Vec<Recording> =
             self.shard.unwrap_or(Shard::WHOLE).deal(&recordings).map(|(_, recording)| recording.clone()).collect();
         let Some(destination) = destination else {
-            return conclude(&to_standard_output(&recogniser, &share, self.format, &legend)?, share.len());
+            let format = self.format.or(self.output.as_ref().map(|_| format));
+            return conclude(&to_standard_output(&recogniser, &share, format, &legend)?, share.len(), unsearched);
         };
 
-        let run = format!("{} {:?}", recogniser.fingerprint(), self.backend);
-        let mut batch = Batch::open(destination, &recordings, self.shard, &run, detail, legend)?;
+        let (run, chosen) = (recogniser.fingerprint(), recogniser.backend().name());
+        let required = (self.backend != Choice::Auto).then_some(chosen);
+        let mut batch = Batch::open(destination, &recordings, self.shard, (&run, required), detail, legend)?;
         let pending = batch.pending();
         let resumed = share.len() - pending.len();
         if resumed > 0 {
             note(format_args!("resuming: {resumed} of {} recordings were already done", share.len()));
         }
-        let mut totals = listen(&recogniser, &pending, |record| Ok(batch.add(record)?))?;
-        totals.read += resumed;
-        if let Some(previous) = batch.finish()? {
-            note(format_args!("the earlier result is kept as {}", previous.display()));
+        if let Some(first) = batch.first_backend().filter(|&first| first != chosen && !pending.is_empty()) {
+            match self.device.reopen(first, Options { detail, ..options.clone() }, &make) {
+                Ok(same) => recogniser = same,
+                Err(cause) => {
+                    note(format_args!("warning: the run began on {first} and goes on with {chosen}, since {cause}"))
+                }
+            }
         }
-        conclude(&totals, share.len())
+        let mut totals = listen(&recogniser, &pending, |record| Ok(batch.add(record, &recogniser.backend())?))?;
+        totals.read += resumed;
+        say_kept(batch.finish(unsearched > 0)?);
+        conclude(&totals, share.len(), unsearched)
     }
 }
 
@@ -125,21 +136,16 @@ fn to_standard_output(
         summary.print()?;
         return Ok(totals);
     }
-    let format = format.unwrap_or(Format::Tsv);
-    ensure!(
-        format.per_recording().is_none() || recordings.len() <= 1,
-        "this format has a file for each recording, so name a folder with -o"
-    );
-    let mut writer = Writer::new(BufWriter::new(io::stdout()), format, legend)?;
+    let mut writer = standard_writer(format.unwrap_or(Format::Tsv), legend, recordings.len())?;
     let totals = listen(recogniser, recordings, |record| Ok(writer.write(&record)?))?;
     writer.finish(None)?;
     Ok(totals)
 }
 
 /// A lone failure has had its line already.
-fn conclude(totals: &Totals, recordings: usize) -> Result<()> {
+fn conclude(totals: &Totals, recordings: usize, unsearched: usize) -> Result<()> {
     match recordings - totals.read {
-        0 => Ok(()),
+        0 => ensure_searched(unsearched),
         1 if recordings == 1 => bail!(super::Reported),
         failed => bail!("{failed} of {recordings} recordings gave no result, and were passed over"),
     }

@@ -37,9 +37,10 @@ impl Pipe {
         let say = |updates: Vec<Update>| {
             updates.iter().try_for_each(|update| anyhow::Ok(print(serde_json::to_string(update)?)?))
         };
-        while let Some(samples) = reader.read()? {
-            say(listener.push(samples)?)?;
+        while let Some(samples) = reader.read_channels()? {
+            say(listener.push_channels(samples)?)?;
         }
+        reader.notes().iter().for_each(|text| note(format_args!("warning: the live feed: {text}")));
         say(listener.finish()?)
     }
 }

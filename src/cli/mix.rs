@@ -9,6 +9,7 @@ use crate::pipeline::{Detection, Legend};
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
+use super::files::ensure_folder;
 use super::show::note;
 
 #[derive(clap::Args)]
@@ -38,7 +39,10 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let &Arguments { ref folder, ref output, scenes, seconds, max_sources, spread, seed } = arguments;
-    let mixer = Mixer::new(folder, Shape { seconds, max_sources, spread_db: spread, seed })?;
+    ensure_folder(output)?;
+    let mut skipped = Vec::new();
+    let mixer = Mixer::new(folder, Shape { seconds, max_sources, spread_db: spread, seed }, &mut skipped)?;
+    skipped.iter().for_each(|entry| note(format_args!("warning: {}", entry.error)));
     let occupied = output.read_dir().is_ok_and(|mut entries| entries.next().is_some());
     ensure!(
         !occupied,
@@ -53,7 +57,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         Ok(Record { name, path: String::new(), detection: Detection { events: scene.events, ..Detection::default() } })
     };
     let made = (0..scenes).into_par_iter().map(make).collect::<Result<Vec<_>>>()?;
-    let truth = Destination::new(&output.join("truth.tsv"), Format::Tsv, made.len(), [])?;
+    let mut truth = Destination::new(&output.join("truth.tsv"), Format::Tsv, &[], [])?;
     truth.write(&Legend::none(), made.into_iter().map(Ok), false)?;
     note(format_args!("wrote {scenes} scenes and truth.tsv to {}", output.display()));
     Ok(())

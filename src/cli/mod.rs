@@ -7,6 +7,7 @@ mod clips;
 mod demo;
 mod detect;
 mod eval;
+mod files;
 mod info;
 mod job;
 mod live;

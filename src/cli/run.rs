@@ -8,6 +8,7 @@ use crate::pipeline::{Recogniser, Stages};
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::files::Notes;
 use super::show::{self, count, length, note};
 
 /// Sums over the recordings that gave a result.
@@ -26,7 +27,7 @@ pub fn listen(
 ) -> Result<Totals> {
     let bar = ProgressBar::new(0).with_style(ProgressStyle::with_template("{wide_bar} {percent}%, {msg}, {eta} left")?);
     if !bar.is_hidden() {
-        bar.set_length(audio::estimate_seconds(recordings) as u64);
+        bar.set_length(audio::estimate_seconds(recordings, detector.front.options.time_expansion) as u64);
     }
     let (start, mut totals, mut kept) = (Instant::now(), Totals::default(), Ok(()));
     let speed = |seconds: f64| format!("{:.0}x real time", seconds / start.elapsed().as_secs_f64());
@@ -34,9 +35,13 @@ pub fn listen(
         bar.set_position(seconds as u64);
         bar.set_message(speed(seconds));
     };
+    let mut notes = Notes::default();
     let outcome = detector.detect_files(recordings, progress, |recording, detection| {
         match detection {
             Ok(detection) => {
+                if !detection.notes.is_empty() {
+                    bar.suspend(|| notes.print(&recording.path, &detection.notes));
+                }
                 totals.read += 1;
                 totals.events += detection.events.len();
                 totals.seconds += detection.duration;
@@ -47,6 +52,7 @@ pub fn listen(
         if kept.is_ok() { std::ops::ControlFlow::Continue(()) } else { std::ops::ControlFlow::Break(()) }
     });
     bar.finish_and_clear();
+    drop(notes);
     kept?;
     outcome.unwrap_or_else(show::error);
     if let Some(cause) = detector.fell_back() {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::events::Event;
 
@@ -18,9 +19,17 @@ pub fn error(text: impl Display) {
     note(format_args!("error: {text}"));
 }
 
+/// Whether an output has standard output to itself.
+static TAKEN: AtomicBool = AtomicBool::new(false);
+
+/// Sends all later text to standard error, so that a file can go to standard output.
+pub fn give_up_standard_output() {
+    TAKEN.store(true, Ordering::Relaxed);
+}
+
 /// Lines on standard output.
 pub fn print(text: impl Display) -> io::Result<()> {
-    writeln!(io::stdout(), "{text}")
+    if TAKEN.load(Ordering::Relaxed) { writeln!(io::stderr(), "{text}") } else { writeln!(io::stdout(), "{text}") }
 }
 
 pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {

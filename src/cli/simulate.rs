@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use crate::file::AtomicFile;
 use crate::lab::plot::{self, Panel};
 use crate::lab::simulate::{Generator, Method, Percentage, Row, SECTION, STEPS, Simulation, simulate};
 use anyhow::Result;
 
+use super::files::Output;
 use super::show::{self, print, table};
 
 /// The filter that Figure 2 follows.
@@ -33,11 +33,11 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let plot = arguments.plot.as_deref().map(AtomicFile::create).transpose()?;
+    let plot = arguments.plot.as_deref().map(|path| Output::create(path, plot::FILE, [])).transpose()?;
     let results = arguments.generator.iter().map(|&generator| simulate(generator, arguments.runs, arguments.seed));
     let results = results.collect::<Result<Vec<_>, _>>()?;
     if let Some(file) = plot {
-        file.commit_with(plot::svg(&results.iter().flat_map(panels).collect::<Vec<_>>())?.as_bytes())?;
+        file.write(plot::svg(&results.iter().flat_map(panels).collect::<Vec<_>>())?.as_bytes())?;
     }
     if arguments.json {
         return show::json(&results);

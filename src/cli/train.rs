@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use crate::eval::Tally;
-use crate::file::AtomicFile;
+use crate::model::Model;
 use crate::train::{ClassReport, Counts, Listing, Options, Overrides, Preset, Progress, Trained, Unlabelled, train};
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::files::{Expansion, LabelColumn, Notes, Output};
 use super::show::{note, print, share, table};
 
 #[derive(clap::Args)]
@@ -37,12 +38,16 @@ pub struct Material {
     /// A folder with a sub-folder of clips for each class or, with --labels, a folder of recordings
     #[arg(value_name = "DIR")]
     folder: PathBuf,
-    /// Where to write the model
+    /// Where to write the model, or - for standard output
     #[arg(short, long, value_name = "MODEL")]
     pub output: PathBuf,
     /// The events in the recordings: a DCASE table, a Raven table or an Audacity track, or a folder of them
     #[arg(long, value_name = "FILE")]
     pub labels: Option<PathBuf>,
+    #[command(flatten)]
+    column: LabelColumn,
+    #[command(flatten)]
+    expansion: Expansion,
     /// What a recording that the labels do not name is taken for
     #[arg(long, value_enum, default_value_t, requires = "labels")]
     unlabelled: Unlabelled,
@@ -71,8 +76,15 @@ const FEATURES: &str = "Features (chosen from the data by default)";
 impl Material {
     /// Finds the files, and says how labelled recordings were taken.
     pub fn listing(&self) -> Result<Listing> {
-        let Some(labels) = &self.labels else { return Ok(Listing::from_folders(&self.folder)?) };
-        let listing = Listing::from_labels(&self.folder, labels, self.unlabelled)?;
+        let mut listing = match &self.labels {
+            Some(labels) => Listing::from_labels_by(&self.folder, labels, self.column.name.as_deref(), self.unlabelled),
+            None => Listing::from_folders(&self.folder),
+        }?;
+        listing.set_time_expansion(self.expansion.factor);
+        listing.warnings().iter().for_each(|warning| note(format_args!("warning: {warning}")));
+        if self.labels.is_none() {
+            return Ok(listing);
+        }
         if listing.unnamed_events() > 0 {
             note(format_args!("warning: events without a label, taken for no class: {}", listing.unnamed_events()));
         }
@@ -95,17 +107,17 @@ impl Material {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let &Arguments { preset, no_guide, steps, ref material, .. } = arguments;
     let listing = material.listing()?;
-    let create =
-        |path: &PathBuf| AtomicFile::create_apart_from(path, listing.paths().chain(material.labels.as_deref()));
+    let create = |path: &PathBuf| Output::create(path, Model::FILE, listing.paths().chain(material.labels.as_deref()));
     let (file, ablation) = (create(&material.output)?, arguments.ablation.as_ref().map(create).transpose()?);
     ensure!(ablation.as_ref().is_none_or(|other| other.path() != file.path()), "--ablation needs a file of its own");
     let options = Options { preset, no_guide, steps, ablate: ablation.is_some(), ..material.options() };
     let bar = progress_bar()?;
     let trained = train(&listing, &options, |progress| show_progress(&bar, progress));
     bar.finish_and_clear();
+    Notes::print_all(listing.notes());
     let Trained { model, ablated, report } = trained?;
-    file.commit_with(&model.to_bytes())?;
-    ablated.zip(ablation).map_or(Ok(()), |(model, file)| file.commit_with(&model.to_bytes()))?;
+    file.write(&model.to_bytes())?;
+    ablated.zip(ablation).map_or(Ok(()), |(model, file)| file.write(&model.to_bytes()))?;
     note(format_args!("wrote {} classes to {}: {}", report.len(), material.output.display(), model.settings.features));
     Ok(print(summary(&report))?)
 }

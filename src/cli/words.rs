@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use crate::audio;
-use crate::file::AtomicFile;
 use crate::model::WordModel;
 use crate::output::Format;
 use crate::pipeline::Options;
@@ -11,6 +10,7 @@ use crate::train::train_words;
 use crate::words::{Method, Search, WordDecoder, read_mask};
 use anyhow::{Result, ensure};
 
+use super::files::{Notes, Output, find};
 use super::job::{Job, Task};
 use super::show::{count, note};
 use super::train::Material;
@@ -72,12 +72,13 @@ pub fn run(command: &Command) -> Result<()> {
 
 fn train(Train { noise, material }: &Train) -> Result<()> {
     let listing = material.listing()?;
-    let noise: Vec<PathBuf> = audio::find(noise.as_slice())?.into_iter().map(|recording| recording.path).collect();
+    let noise: Vec<PathBuf> = find(noise.as_slice())?.0.into_iter().map(|recording| recording.path).collect();
     let inputs = listing.paths().chain(material.labels.as_deref()).chain(noise.iter().map(PathBuf::as_path));
-    let file = AtomicFile::create_apart_from(&material.output, inputs)?;
+    let file = Output::create(&material.output, WordModel::FILE, inputs)?;
 
     let model = train_words(&listing, &noise, &material.options())?;
-    file.commit_with(&model.to_bytes())?;
+    Notes::print_all(listing.notes());
+    file.write(&model.to_bytes())?;
     let (words, features) = (count(model.vocabulary.words.len(), "word"), model.vocabulary.features);
     note(format_args!("wrote {words} to {}: {features}", material.output.display()));
     Ok(())
@@ -93,7 +94,7 @@ fn decode(arguments: &Decode) -> Result<()> {
     ensure!(job.format() != Some(Format::Counts), "the counts format is for `detect`");
     let protected: Vec<&Path> = arguments.model.iter().chain(&arguments.mask).map(PathBuf::as_path).collect();
     if arguments.mask.is_some() {
-        let recordings = audio::find(&job.inputs)?.len();
+        let recordings = audio::find(&job.inputs, &mut Vec::new())?.len();
         ensure!(recordings == 1, "a mask belongs to one recording, and there are {recordings}");
     }
     let mask = arguments.mask.as_deref().map(|path| read_mask(path, features.bands)).transpose()?;

@@ -4,7 +4,7 @@ mod alarms;
 mod matching;
 mod segments;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 pub use alarms::{AlarmErrors, alarm_errors};
 use serde::Serialize;
@@ -153,19 +153,35 @@ fn in_order(events: &[Event]) -> Vec<&Event> {
 type Pair<'a> = (&'a str, [&'a [Event]; 2]);
 
 fn pairs<'a>(truth: &'a Table, found: &'a Table) -> Result<Vec<Pair<'a>>> {
-    let (truth_names, found_names) =
-        (Names::new(truth.keys().map(String::as_str)), Names::new(found.keys().map(String::as_str)));
-    let mut unpaired: Vec<Option<&[Event]>> = found.values().map(|events| Some(&events[..])).collect();
-    let mut pairs = Vec::new();
-    for (position, (name, events)) in truth.iter().enumerate() {
-        let partner = match found_names.find(name)? {
-            Some(index) if truth_names.find(found_names.name(index))? == Some(position) => unpaired[index].take(),
-            _ => None,
-        };
-        pairs.push((name.as_str(), [events, partner.unwrap_or_default()]));
+    let mut left = [truth, found].map(|table| table.keys().map(String::as_str).collect::<Vec<_>>());
+    let mut partners = HashMap::new();
+    // Names that are each other's best match pair off. That can settle others, as `day/a.wav` does for `a.wav`.
+    loop {
+        let [ours, theirs] = left.each_ref().map(|names| Names::new(names.iter().copied()));
+        let (before, mut doubt, mut taken) = (partners.len(), None, vec![false; left[1].len()]);
+        for (position, &name) in left[0].iter().enumerate() {
+            let both_ways = |index: usize| Ok((ours.find(theirs.name(index))? == Some(position)).then_some(index));
+            match theirs.find(name).and_then(|index| index.map_or(Ok(None), both_ways)) {
+                Ok(Some(index)) => {
+                    partners.insert(name, theirs.name(index));
+                    taken[index] = true;
+                }
+                Ok(None) => {}
+                Err(error) => doubt = doubt.or(Some(error)),
+            }
+        }
+        let mut taken = taken.into_iter();
+        left[0].retain(|name| !partners.contains_key(name));
+        left[1].retain(|_| taken.next() == Some(false));
+        match doubt {
+            Some(error) if partners.len() == before => return Err(error),
+            Some(_) => {}
+            None => break,
+        }
     }
-    pairs.extend(found.keys().zip(unpaired).filter_map(|(name, events)| Some((name.as_str(), [&[], events?]))));
-    Ok(pairs)
+    let partner = |name: &str| partners.get(name).map_or(&[][..], |&other| &found[other]);
+    let paired = truth.iter().map(|(name, events)| (name.as_str(), [events, partner(name)]));
+    Ok(paired.chain(left[1].iter().map(|&name| (name, [&[][..], &found[name]]))).collect())
 }
 
 fn ratio(part: u64, whole: u64) -> Option<f64> {

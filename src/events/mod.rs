@@ -1,14 +1,18 @@
 //! Events, and the tables that hold them.
 
 mod columns;
+mod label_files;
 mod names;
 mod read;
+mod rows;
 mod spelling;
 
+pub(crate) use label_files::label_file_stem;
 pub(crate) use names::Names;
-pub use read::{Table, read_table};
-pub(crate) use read::{UNNAMED, read_text};
-use serde::{Deserialize, Serialize};
+pub use read::{Table, read_table, read_table_by};
+pub(crate) use read::{UNNAMED, is_table, read_text};
+pub(crate) use rows::unquoted;
+use serde::{Deserialize, Serialize, Serializer};
 pub(crate) use spelling::check_spelling;
 
 use crate::clock::Clock;
@@ -28,7 +32,7 @@ pub struct Event {
     /// The recording's mean power during it, in decibels of full scale, where it was detected.
     pub level_db: Option<f32>,
     /// The time of day at its onset, where the recording's start is known.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "with_milliseconds")]
     pub clock_time: Option<Clock>,
     /// An alarm's strongest frequencies, strongest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -65,16 +69,23 @@ impl Event {
     }
 }
 
-/// Spreadsheets take a cell that starts with one of these for a formula. The apostrophe is here because it is the
-/// escape for the others.
-const FORMULA_STARTS: [char; 7] = ['=', '+', '-', '@', '\t', '\r', '\''];
+/// Programs that read a column of times take its format from the first row, so every row has three decimals.
+fn with_milliseconds<S: Serializer>(clock: &Option<Clock>, out: S) -> Result<S::Ok, S::Error> {
+    clock.map(|clock| format!("{clock:.3}")).serialize(out)
+}
+
+/// Spreadsheets take a cell that starts with one of these for a formula, and readers trim its spaces. The apostrophe is
+/// here because it is the escape for the others.
+fn needs_escape(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_whitespace() || "=+-@'".contains(c))
+}
 
 /// A user's text as a cell that a spreadsheet shows and never runs.
 pub(crate) fn defuse(text: &str) -> String {
-    if text.starts_with(FORMULA_STARTS) { format!("'{text}") } else { text.to_owned() }
+    if needs_escape(text) { format!("'{text}") } else { text.to_owned() }
 }
 
-/// Undoes [`defuse`].
+/// Undoes [`defuse`] and [`unquoted`].
 fn restore(cell: &str) -> &str {
-    cell.strip_prefix('\'').filter(|rest| rest.starts_with(FORMULA_STARTS)).unwrap_or(cell)
+    cell.strip_prefix('\'').filter(|rest| needs_escape(rest) || rest.starts_with('"')).unwrap_or(cell)
 }

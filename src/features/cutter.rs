@@ -21,7 +21,8 @@ pub struct Cut {
     pub number: usize,
     /// The frame of the recording at which it starts.
     pub first: usize,
-    pub samples: Vec<f32>,
+    /// The samples of each channel. There is at least one.
+    pub channels: Vec<Vec<f32>>,
     /// The frames, within the piece, that it answers for. The last piece answers up to its end.
     pub core: Range<usize>,
 }
@@ -34,13 +35,13 @@ pub struct Cutter {
     margin: usize,
     /// The number of the next piece. `waiting` starts where that piece does.
     number: usize,
-    waiting: Vec<f32>,
+    waiting: Vec<Vec<f32>>,
 }
 
 impl Cutter {
     /// Cuts a recording at `sample_rate` every `core` frames, with `margin` more on each side.
     pub fn new(features: Features, sample_rate: u32, core: usize, margin: usize) -> Self {
-        Self { features, sample_rate, core, margin, number: 0, waiting: Vec::new() }
+        Self { features, sample_rate, core, margin, number: 0, waiting: vec![Vec::new()] }
     }
 
     /// The next piece, once enough follows it that the last will not be too short to judge levels from.
@@ -48,22 +49,25 @@ impl Cutter {
         let (first, end) = (self.first_frame(self.number), (self.number + 1) * self.core);
         let offset = |frame: usize| self.sample(frame) - self.sample(first);
         let stop = end + self.margin + self.features.frame.div_ceil(self.features.hop);
-        if self.waiting.len() < offset(stop + self.core / 2) {
+        if self.waiting[0].len() < offset(stop + self.core / 2) {
             return None;
         }
         let (kept, length) = (offset(self.first_frame(self.number + 1)), offset(stop));
-        let mut rest = Vec::with_capacity(self.waiting.capacity());
-        rest.extend_from_slice(&self.waiting[kept..]);
-        let mut samples = std::mem::replace(&mut self.waiting, rest);
-        samples.truncate(length);
+        let take = |waiting: &mut Vec<f32>| {
+            let mut rest = Vec::with_capacity(waiting.capacity());
+            rest.extend_from_slice(&waiting[kept..]);
+            waiting.truncate(length);
+            std::mem::replace(waiting, rest)
+        };
+        let channels = self.waiting.iter_mut().map(take).collect();
         self.number += 1;
-        Some(Cut { number: self.number - 1, first, samples, core: end - self.core - first..end - first })
+        Some(Cut { number: self.number - 1, first, channels, core: end - self.core - first..end - first })
     }
 
     /// The last piece. Call it once [`cut`](Self::cut) has no more.
     fn finish(&mut self) -> Cut {
         let (number, first) = (self.number, self.first_frame(self.number));
-        Cut { number, first, samples: std::mem::take(&mut self.waiting), core: number * self.core - first..usize::MAX }
+        Cut { number, first, channels: std::mem::take(&mut self.waiting), core: number * self.core - first..usize::MAX }
     }
 
     /// Reads on to the next piece, and says whether it is the last.
@@ -72,9 +76,8 @@ impl Cutter {
             if let Some(piece) = self.cut() {
                 return Ok((piece, false));
             }
-            match blocks.read()? {
-                Some(samples) => self.waiting.extend_from_slice(samples),
-                None => return Ok((self.finish(), true)),
+            if !blocks.append(&mut self.waiting)? {
+                return Ok((self.finish(), true));
             }
         }
     }

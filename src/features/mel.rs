@@ -57,6 +57,15 @@ impl Extractor {
         &self.features
     }
 
+    /// The mean of the channels' power, in which nothing cancels as it does in the mean of their samples.
+    pub fn mean_power(&self, channels: &[impl AsRef<[f32]>], sample_rate: u32) -> Result<Matrix> {
+        let mut sum = self.power(channels[0].as_ref(), sample_rate)?;
+        for channel in &channels[1..] {
+            sum += &self.power(channel.as_ref(), sample_rate)?;
+        }
+        Ok(if channels.len() > 1 { sum / channels.len() as f32 } else { sum })
+    }
+
     /// The power in every whole frame of `samples`, which are resampled first if `sample_rate` is not the features'.
     pub fn power(&self, samples: &[f32], sample_rate: u32) -> Result<Matrix> {
         if sample_rate == self.features.sample_rate {

@@ -7,7 +7,7 @@ use rand::prelude::*;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand_distr::StandardNormal;
 
-use crate::audio::{self, Reader};
+use crate::audio::{self, Reader, Skipped};
 use crate::error::{Error, Result, within};
 use crate::events::Event;
 use crate::features::level;
@@ -47,13 +47,13 @@ pub struct Mixer {
 }
 
 impl Mixer {
-    pub fn new(folder: &Path, options: Shape) -> Result<Self> {
+    pub fn new(folder: &Path, options: Shape, skipped: &mut Vec<Skipped>) -> Result<Self> {
         within("a scene's length in seconds", options.seconds, 1.0, 3600.0)?;
         within("the number of simultaneous sources", options.max_sources, 1, 16)?;
         within("the spread of levels in decibels", options.spread_db, 0.0, 40.0)?;
-        let label = |name: String| (!audio::is_background(&name)).then_some(name);
+        let label = |name: String| (!audio::is_background_folder(&name)).then_some(name);
         let folders: Vec<_> =
-            audio::class_folders(folder)?.into_iter().map(|(name, clips)| (label(name), clips)).collect();
+            audio::class_folders(folder, skipped)?.into_iter().map(|(name, clips)| (label(name), clips)).collect();
         let mut sample_rate = 0;
         for clip in folders.iter().flat_map(|(_, clips)| clips) {
             sample_rate = sample_rate.max(Reader::open(clip, None)?.sample_rate());

@@ -3,6 +3,9 @@
 use plotters::prelude::*;
 
 use crate::error::{Error, Result};
+use crate::file::FileKind;
+
+pub const FILE: FileKind = FileKind { name: "a plot in SVG", starts: |start| start.starts_with(b"<svg ") };
 
 const PANEL_PIXELS: (u32, u32) = (860, 320);
 

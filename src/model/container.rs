@@ -90,6 +90,13 @@ fn starts_well(bytes: &[u8]) -> bool {
     matches!(bytes.split_first_chunk(), Some((&length, [b'{', ..])) if u64::from_le_bytes(length) <= MAX_HEADER_BYTES)
 }
 
+/// Whether a file that starts with these bytes is a model of some kind, whole or not.
+pub fn is_of_kind(kind: &str, start: &[u8]) -> bool {
+    // The envelope is JSON within a string of the header's JSON.
+    let field = format!(r#",\"kind\":\"{kind}\",\"checksum"#);
+    starts_well(start) && start.windows(field.len()).any(|bytes| bytes == field.as_bytes())
+}
+
 /// Checks a packed model of some kind, and opens it.
 pub fn unpack<'a, S: DeserializeOwned>(kind: &str, bytes: &'a [u8]) -> Result<(S, Tensors<'a>)> {
     let foreign = || Error::Invalid(FOREIGN.into());

@@ -21,7 +21,7 @@ pub(crate) use words::{CellWeights, Compression, MAX_STATES, Rejection, Tuning, 
 use ndarray::{Array1, Axis};
 
 use crate::error::{Error, Result, all_within, same_size, within};
-use crate::file::AtomicFile;
+use crate::file::{AtomicFile, FileKind};
 use crate::matrix::{Matrix, Rows, from_cells};
 
 /// The container's name for this kind of model.
@@ -38,6 +38,9 @@ pub struct Model {
 }
 
 impl Model {
+    pub(crate) const FILE: FileKind =
+        FileKind { name: "a model of sounds", starts: |start| container::is_of_kind(KIND, start) };
+
     /// Reads and checks a model file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
@@ -125,7 +128,7 @@ impl Model {
 
     /// Writes its file, whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        AtomicFile::create(path.as_ref())?.commit_with(&self.to_bytes())
+        AtomicFile::create(path.as_ref(), Self::FILE)?.commit_with(&self.to_bytes())
     }
 
     /// Refuses a model whose parts disagree or are out of range.

@@ -9,7 +9,7 @@ use super::container;
 use crate::error::{Error, Result, all_within, same_size, within};
 use crate::features::Features;
 use crate::features::level::Reference;
-use crate::file::AtomicFile;
+use crate::file::{AtomicFile, FileKind};
 use crate::matrix::{Matrix, Rows};
 
 const KIND: &str = "words";
@@ -102,6 +102,9 @@ pub struct WordModel {
 }
 
 impl WordModel {
+    pub(crate) const FILE: FileKind =
+        FileKind { name: "a model of words", starts: |start| container::is_of_kind(KIND, start) };
+
     /// Reads and checks a model file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
@@ -126,7 +129,7 @@ impl WordModel {
 
     /// Writes its file, whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        AtomicFile::create(path.as_ref())?.commit_with(&self.to_bytes())
+        AtomicFile::create(path.as_ref(), Self::FILE)?.commit_with(&self.to_bytes())
     }
 
     /// Refuses a model whose parts disagree or are out of range.

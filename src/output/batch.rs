@@ -7,6 +7,7 @@ use super::journal::{self, Ending, Entry, Header, Journal, Stored};
 use super::shard::Shard;
 use super::{Destination, Record};
 use crate::audio::Recording;
+use crate::engine::Backend;
 use crate::error::Result;
 use crate::pipeline::{Detail, Legend};
 
@@ -24,12 +25,12 @@ pub struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     /// Opens the journal. Earlier work in it is kept if `run`, which must tell the model and all settings that change
-    /// a result, is the same.
+    /// a result, is the same, and so is `backend` where it names one.
     pub fn open(
         destination: Destination,
         recordings: &'a [Recording],
         shard: Option<Shard>,
-        run: &str,
+        (run, backend): (&str, Option<&str>),
         detail: Detail,
         legend: Legend,
     ) -> Result<Self> {
@@ -42,15 +43,21 @@ impl<'a> Batch<'a> {
         };
         // Shards that write to one folder each need their own journal.
         let mut path = Journal::beside(&destination.path);
-        if let (true, Some(Shard { number, of })) = (destination.folder, shard) {
+        if let (true, Some(Shard { number, of })) = (destination.folder.is_some(), shard) {
             path.set_extension(format!("{number}-of-{of}.journal"));
         }
         let stamp = |(_, recording): (usize, &'a Recording)| {
             (recording.name.as_str(), journal::stamp(&recording.path).unwrap_or_default())
         };
         let stamps = header.shard.deal(recordings).map(stamp).collect();
-        let (journal, sharded) = (Journal::resume(&path, &header)?, shard.is_some() && !destination.folder);
+        let (journal, sharded) =
+            (Journal::resume(&path, &header, backend)?, shard.is_some() && destination.folder.is_none());
         Ok(Self { journal, sharded, destination, header, recordings, stamps })
+    }
+
+    /// The name of the backend that the earlier work began on.
+    pub fn first_backend(&self) -> Option<&str> {
+        self.journal.first_backend()
     }
 
     /// The shard's recordings that have no result yet, or have changed since.
@@ -63,21 +70,22 @@ impl<'a> Batch<'a> {
         self.journal.has(&recording.name, &self.stamps[recording.name.as_str()])
     }
 
-    pub fn add(&mut self, record: Record) -> Result<()> {
+    pub fn add(&mut self, record: Record, backend: &Backend) -> Result<()> {
         self.journal.add(&Entry::Done(
             self.stamps.get(record.name.as_str()).cloned().unwrap_or_default(),
-            Stored::new(record).into(),
+            Stored::new(record, backend).into(),
         ))
     }
 
-    /// Writes the output from the results that there are. If some recordings have none, an earlier output is kept under
-    /// another name, which is returned; and if all have none, nothing is written.
+    /// Writes the output from the results that there are. If some recordings have none, or `may_lack` says that some
+    /// were not found, an earlier output is kept under another name, which is returned. If all have none, nothing is
+    /// written.
     ///
     /// The journal is removed, unless it is a shard's or would spare work next time.
-    pub fn finish(mut self) -> Result<Option<PathBuf>> {
+    pub fn finish(mut self, may_lack: bool) -> Result<Option<PathBuf>> {
         let done = self.header.shard.deal(self.recordings).filter(|(_, recording)| self.is_done(recording));
         let done: Vec<(usize, String)> = done.map(|(position, recording)| (position, recording.name.clone())).collect();
-        let incomplete = done.len() < self.stamps.len();
+        let incomplete = may_lack || done.len() < self.stamps.len();
         if done.is_empty() && incomplete && !self.sharded {
             return self.journal.remove().map(|()| None);
         }

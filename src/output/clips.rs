@@ -1,14 +1,22 @@
 //! Cutting events out of their recordings, into class folders that `train` reads.
 
-use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
 use crate::audio::{self, Reader, Recording};
 use crate::error::{Error, Result, within};
 use crate::events::{Event, Names, Table};
-use crate::file::safe_name;
+use crate::file::{fitted, safe_name};
+
+/// The seconds on each side of a label that marks a point.
+const POINT_PAD: f64 = 1.0;
+
+/// The room left in a clip's name for its onset, a counter and the extension.
+const ENDING_BYTES: usize = 24;
+
+/// The samples on each side of its peak by which a clip is known.
+const MOMENT: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Selection {
@@ -18,8 +26,10 @@ pub struct Selection {
     pub pad: f64,
     /// A clip ends after this many seconds, however long its event.
     pub longest: f64,
-    /// The one channel to keep, from 0, instead of the mean of all.
+    /// The one channel to keep, from 0, instead of a mix of all.
     pub channel: Option<usize>,
+    /// How many times slower than life files play, where their metadata does not say.
+    pub time_expansion: Option<u32>,
 }
 
 #[derive(Debug, Default)]
@@ -29,6 +39,8 @@ pub struct Outcome {
     pub existing: usize,
     /// A reason for each recording that gave none, or not all, of its clips.
     pub failures: Vec<Error>,
+    /// What had to be skipped or guessed in each recording.
+    pub notes: Vec<(PathBuf, Vec<String>)>,
 }
 
 /// Writes each event to `folder/LABEL/RECORDING@ONSET.wav`. Training reads the part before the `@` to keep the clips
@@ -38,37 +50,68 @@ pub fn cut(table: &Table, recordings: &[Recording], folder: &Path, options: &Sel
     within("the padding in seconds", options.pad, 0.0, 60.0)?;
     within("a clip's length in seconds", options.longest, 0.01, 600.0)?;
     let names = Names::new(recordings.iter().map(|recording| recording.name.as_str()));
-    let (written, existing) = (AtomicUsize::new(0), AtomicUsize::new(0));
     let cut_one = |(name, events): (&String, &Vec<Event>)| {
-        let recording = &recordings[names
-            .find(name)?
-            .ok_or_else(|| Error::Invalid(format!("the recording {name:?} is not among the inputs")))?];
-        let path = |event: &Event| {
-            folder.join(safe_name(&event.label)).join(format!("{}@{:.3}.wav", safe_name(&recording.name), event.onset))
-        };
-        let wanted = events
-            .iter()
-            .filter(|event| event.confidence.is_none_or(|confidence| confidence >= options.min_confidence));
-        let (old, new): (Vec<&Event>, Vec<&Event>) = wanted.partition(|event| path(event).exists());
-        existing.fetch_add(old.len(), Ordering::Relaxed);
-        let span = |event: &&Event| {
-            (event.onset - options.pad).max(0.0)..event.offset.min(event.onset + options.longest) + options.pad
-        };
-        let reader = Reader::open(&recording.path, options.channel)?;
-        let sample_rate = reader.sample_rate();
-        audio::excerpts(reader, &new.iter().map(span).collect::<Vec<_>>(), |index, samples| {
-            if samples.is_empty() {
-                return Err(Error::content(
-                    &recording.path,
-                    format!("there is no audio in the event at {} s", new[index].onset),
-                ));
-            }
-            let path = path(new[index]);
-            path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(Error::io(&path))?;
-            audio::save(&path, &samples, sample_rate).inspect(|()| _ = written.fetch_add(1, Ordering::Relaxed))
-        })
+        let mut outcome = Outcome::default();
+        let missing = || Error::Invalid(format!("the recording {name:?} is not among the inputs"));
+        let index = names.find(name).and_then(|index| index.ok_or_else(missing));
+        let done = index.and_then(|index| cut_recording(&recordings[index], events, folder, options, &mut outcome));
+        Outcome { failures: done.err().into_iter().collect(), ..outcome }
     };
-    let failures =
-        table.par_iter().filter(|(_, events)| !events.is_empty()).filter_map(|entry| cut_one(entry).err()).collect();
-    Ok(Outcome { written: written.into_inner(), existing: existing.into_inner(), failures })
+    Ok(table.par_iter().filter(|(_, events)| !events.is_empty()).map(cut_one).reduce(
+        Outcome::default,
+        |mut all, one| {
+            (all.written, all.existing) = (all.written + one.written, all.existing + one.existing);
+            all.failures.extend(one.failures);
+            all.notes.extend(one.notes);
+            all
+        },
+    ))
+}
+
+fn cut_recording(
+    recording: &Recording,
+    events: &[Event],
+    folder: &Path,
+    options: &Selection,
+    outcome: &mut Outcome,
+) -> Result<()> {
+    let is_wanted = |event: &&Event| event.confidence.is_none_or(|confidence| confidence >= options.min_confidence);
+    let events: Vec<&Event> = events.iter().filter(is_wanted).collect();
+    let span = |event: &&Event| {
+        let pad = if event.onset == event.offset { options.pad.max(POINT_PAD) } else { options.pad };
+        (event.onset - pad).max(0.0)..event.offset.min(event.onset + options.longest) + pad
+    };
+    let mut reader = Reader::open_expanded(&recording.path, options.channel, options.time_expansion)?;
+    let (sample_rate, name) = (reader.sample_rate(), fitted(&safe_name(&recording.name), ENDING_BYTES));
+    audio::excerpts(&mut reader, &events.iter().map(span).collect::<Vec<_>>(), |index, samples| {
+        let Event { label, onset, .. } = events[index];
+        if samples.is_empty() {
+            return Err(Error::content(&recording.path, format!("there is no audio in the event at {onset} s")));
+        }
+        let class = folder.join(fitted(&safe_name(label), 0));
+        // Recorders that keep one schedule give their files the same names.
+        for number in 1.. {
+            let counter = if number > 1 { format!("-{number}") } else { String::new() };
+            let path = class.join(format!("{name}@{onset:.3}{counter}.wav"));
+            if !path.exists() {
+                std::fs::create_dir_all(&class).map_err(Error::io(&class))?;
+                return audio::save(&path, &samples, sample_rate).map(|()| outcome.written += 1);
+            } else if audio::load(&path, sample_rate).is_ok_and(|old| holds(&old, &samples) || holds(&samples, &old)) {
+                break;
+            }
+        }
+        outcome.existing += 1;
+        Ok(())
+    })?;
+    outcome.notes.push((recording.path.clone(), reader.notes()));
+    Ok(())
+}
+
+/// Whether one clip holds the loudest moment of another, as it does if they differ only in their padding.
+fn holds(outer: &[f32], inner: &[f32]) -> bool {
+    let peak = (0..inner.len()).max_by(|&a, &b| inner[a].abs().total_cmp(&inner[b].abs())).unwrap_or(0);
+    let moment = &inner[peak.saturating_sub(MOMENT)..inner.len().min(peak + MOMENT)];
+    // Clips are saved in 16 bits.
+    let alike = |(a, b): (&f32, &f32)| (a.clamp(-1.0, 1.0) - b.clamp(-1.0, 1.0)).abs() <= 1.0 / 32_768.0;
+    outer.windows(moment.len()).any(|stretch| stretch.iter().zip(moment).all(alike))
 }

@@ -3,6 +3,8 @@
 use std::path::Path;
 
 use super::report::Report;
+use crate::events::is_table;
+use crate::file::FileKind;
 use crate::pipeline::Detail;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,12 +43,16 @@ impl Format {
         }
     }
 
-    /// The extension of its files, if it has one for each recording.
-    pub fn per_recording(self) -> Option<&'static str> {
+    /// The files that it may replace, where the user names them.
+    pub fn file_kind(self) -> FileKind {
         match self {
-            Self::Audacity => Some("txt"),
-            Self::Frames => Some("tsv"),
-            _ => None,
+            Self::Html => Report::FILE,
+            _ => FileKind { name: "a table of events", starts: |start| is_table(&encoding_rs::UTF_8.decode(start).0) },
         }
+    }
+
+    /// Whether it has a file for each recording.
+    pub fn is_per_recording(self) -> bool {
+        matches!(self, Self::Audacity | Self::Frames)
     }
 }

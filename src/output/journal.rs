@@ -15,11 +15,22 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Record, Shard, spectrogram_bytes};
+use crate::engine::Backend;
 use crate::error::{Error, Result};
+use crate::file::FileKind;
 use crate::matrix::{Matrix, Rows};
 use crate::pipeline::{Detail, Detection, Kind, Legend, Mark, Spectrogram};
 
 pub const VERSION: u32 = 1;
+
+/// A journal may be cut anywhere, even within the checksum and the word that it starts with.
+const FILE: FileKind = FileKind {
+    name: "a journal",
+    starts: |start| {
+        let (checksum, rest) = start.split_at(start.len().min(8));
+        checksum.iter().all(u8::is_ascii_hexdigit) && rest.iter().zip(b" {\"journal\"").all(|(a, b)| a == b)
+    },
+};
 
 /// Bytes from each end of a recording that go into its stamp.
 const SAMPLED: u64 = 1 << 12;
@@ -48,6 +59,9 @@ pub struct Stored {
     name: String,
     path: String,
     detection: StoredDetection,
+    /// The one that found it, which the first release did not keep.
+    #[serde(default)]
+    backend: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -58,10 +72,11 @@ struct StoredDetection {
 }
 
 impl Stored {
-    pub fn new(Record { name, path, detection }: Record) -> Self {
+    pub fn new(Record { name, path, detection }: Record, backend: &Backend) -> Self {
         let probabilities = detection.probabilities.as_ref().map(|matrix| matrix.cells().to_vec());
         let bytes = probabilities.or(detection.spectrogram.as_ref().map(spectrogram_bytes)).unwrap_or_default();
-        Self { name, path, detection: StoredDetection { plain: detection, detail: BASE64_STANDARD.encode(bytes) } }
+        let detection = StoredDetection { plain: detection, detail: BASE64_STANDARD.encode(bytes) };
+        Self { name, path, detection, backend: Some(backend.to_string()) }
     }
 
     fn restore(self, Header { detail, legend, .. }: &Header) -> Option<Record> {
@@ -98,6 +113,8 @@ pub struct Journal {
     index: HashMap<String, (String, u64)>,
     /// The last entry, if that is an ending.
     pub ending: Option<Ending>,
+    /// Those of the entries that it was opened with, in the order of their first use.
+    pub backends: Vec<String>,
 }
 
 impl Journal {
@@ -107,8 +124,10 @@ impl Journal {
         name.into()
     }
 
-    /// Takes up a journal, or starts it afresh if it is of another run. It stays locked while it is open.
-    pub fn resume(path: &Path, header: &Header) -> Result<Self> {
+    /// Takes up a journal, or starts it afresh if it is of another run, or began on another backend than one that is
+    /// required. It stays locked while it is open.
+    pub fn resume(path: &Path, header: &Header, backend: Option<&str>) -> Result<Self> {
+        FILE.check(path)?;
         let file =
             File::options().read(true).write(true).create(true).truncate(false).open(path).map_err(Error::io(path))?;
         // Some network file systems have no locks, and then the run goes on without one.
@@ -116,8 +135,8 @@ impl Journal {
             return Err(Error::content(path, "another run is writing the same output"));
         }
         let (mut journal, found) = Self::scan(path, file)?;
-        if found.as_ref() != Some(header) {
-            (journal.length, journal.index) = (0, HashMap::new());
+        if found.as_ref() != Some(header) || backend.is_some_and(|name| journal.first_backend() != Some(name)) {
+            (journal.length, journal.index, journal.backends) = (0, HashMap::new(), Vec::new());
         }
         journal.file.set_len(journal.length).map_err(Error::io(path))?;
         if journal.length == 0 {
@@ -138,18 +157,24 @@ impl Journal {
         let (header, mut length) = line::<Header>(&mut lines)
             .map_err(Error::io(path))?
             .map_or((None, 0), |(header, bytes)| (Some(header), bytes));
-        let (mut index, mut ending) = (HashMap::new(), None);
+        let (mut index, mut ending, mut backends) = (HashMap::new(), None, Vec::new());
         while let Some((entry, bytes)) = line(&mut lines).map_err(Error::io(path))? {
             ending = match entry {
                 Entry::Done(stamp, record) => {
                     index.insert(record.name, (stamp, length));
+                    backends.extend(record.backend.filter(|backend| !backends.contains(backend)));
                     None
                 }
                 Entry::End(ending) => Some(ending),
             };
             length += bytes;
         }
-        Ok((Self { path: path.to_owned(), file, length, index, ending }, header))
+        Ok((Self { path: path.to_owned(), file, length, index, ending, backends }, header))
+    }
+
+    /// The name of the backend that its first entry came from.
+    pub fn first_backend(&self) -> Option<&str> {
+        self.backends.first()?.split(' ').next()
     }
 
     pub fn has(&self, name: &str, stamp: &str) -> bool {

@@ -3,6 +3,7 @@
 mod batch;
 pub mod clips;
 mod destination;
+mod folder;
 mod format;
 mod frames;
 mod journal;
@@ -16,7 +17,7 @@ mod writer;
 pub use batch::Batch;
 pub use destination::Destination;
 pub use format::Format;
-pub use merge::merge;
+pub use merge::Merged;
 pub use shard::Shard;
 pub use writer::Writer;
 

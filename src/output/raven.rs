@@ -2,9 +2,8 @@
 
 use std::io::{self, Write};
 
-use super::tables::{rows, unquoted};
-use super::{Format, Record};
-use crate::events::Event;
+use super::Record;
+use crate::events::{Event, unquoted};
 use crate::pipeline::Legend;
 
 pub const HEADER: [&str; 11] = [
@@ -28,13 +27,15 @@ pub fn selections(
     record: &Record,
     (events, seconds): (usize, f64),
 ) -> io::Result<()> {
+    // Whole milliseconds leave each event as long as it is in other formats.
+    let seconds = (seconds * 1e3).round() / 1e3;
     let cells = |(number, event): (usize, &Event)| {
         let class = legend.classes.iter().find(|(name, _)| *name == event.label);
         let [low, high] = class.map_or([legend.features.low_hz, legend.features.high_hz], |(_, range)| *range);
         [
             number.to_string(),
             "Spectrogram 1".into(),
-            "1".into(),
+            record.detection.channel.map_or(1, |channel| channel + 1).to_string(),
             format!("{:.3}", seconds + event.onset),
             format!("{:.3}", seconds + event.offset),
             format!("{low:.1}"),
@@ -45,5 +46,5 @@ pub fn selections(
             format!("{:.3}", event.onset),
         ]
     };
-    rows(out, Format::Raven, (events + 1..).zip(&record.detection.events).map(cells))
+    (events + 1..).zip(&record.detection.events).try_for_each(|event| writeln!(out, "{}", cells(event).join("\t")))
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::{Format, Record};
-use crate::events::{Event, defuse};
+use crate::events::{Event, defuse, unquoted};
 use crate::pipeline::Kind;
 
 pub fn header(kind: Kind) -> impl Iterator<Item = &'static str> {
@@ -29,11 +29,6 @@ pub fn row(out: &mut impl Write, format: Format, cells: impl IntoIterator<Item =
     rows(out, format, [cells])
 }
 
-/// A label for programs that know no quotes, with spaces for the tabs and line breaks that would split it.
-pub fn unquoted(label: &str) -> String {
-    defuse(label).replace(char::is_control, " ")
-}
-
 pub fn delimited(out: &mut impl Write, format: Format, kind: Kind, record: &Record) -> io::Result<()> {
     let cells = |event: &Event| {
         [
@@ -43,7 +38,7 @@ pub fn delimited(out: &mut impl Write, format: Format, kind: Kind, record: &Reco
             defuse(&event.label),
             event.confidence.map(|confidence| format!("{confidence:.3}")).unwrap_or_default(),
             event.level_db.map(|level| format!("{level:.1}")).unwrap_or_default(),
-            event.clock_time.map(String::from).unwrap_or_default(),
+            event.clock_time.map(|clock| format!("{clock:.3}")).unwrap_or_default(),
             event.frequencies_hz.iter().map(f32::to_string).collect::<Vec<_>>().join(" "),
             event.period_s.map(|period| format!("{period:.2}")).unwrap_or_default(),
         ]

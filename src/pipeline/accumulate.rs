@@ -3,7 +3,7 @@
 use super::detection::{Detail, Detection};
 use super::options::Options;
 use super::stages::{Decoder, Inferred};
-use crate::clock::Clock;
+use crate::audio::Summary;
 use crate::matrix::{Matrix, Rows};
 
 /// A recording's result so far.
@@ -35,12 +35,13 @@ impl<'a, D: Decoder> Accumulator<'a, D> {
     }
 
     /// With the events of at least some confidence, in order, and with their clock times.
-    pub fn finish(mut self, duration: f64, start_time: Option<Clock>) -> Detection {
+    pub fn finish(mut self, Summary { duration, start_time, retimed, notes }: Summary) -> Detection {
         let mut events = self.decoder.finish(duration);
         events.retain(|event| event.confidence >= Some(self.options.min_confidence));
         events.sort_by(|a, b| a.onset.total_cmp(&b.onset));
         events.iter_mut().for_each(|event| event.clock_time = start_time.map(|start| start.after(event.onset)));
-        Detection { duration, start_time, channel: self.options.channel, events, ..self.detection }
+        let &Options { channel, time_expansion, .. } = self.options;
+        Detection { duration, start_time, channel, time_expansion, retimed, notes, events, ..self.detection }
     }
 }
 

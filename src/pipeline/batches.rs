@@ -7,8 +7,7 @@ use rayon::prelude::*;
 use super::detection::{Detail, levels};
 use super::options::Options;
 use super::stages::{Piece, Plan, Stages};
-use crate::audio::{self, Blocks, Input, RATES};
-use crate::clock::Clock;
+use crate::audio::{self, Blocks, Input, RATES, Summary};
 use crate::error::{Error, Result, within};
 use crate::features::{Cut, Cutter, Extractor, MARGIN};
 use crate::matrix::{Matrix, Rows};
@@ -42,8 +41,8 @@ pub struct Part<F> {
     /// The recording's position among the inputs.
     pub input: usize,
     pub pieces: Vec<Extracted<F>>,
-    /// Once the recording is over: its duration and start, or why it could not be read.
-    pub end: Option<Result<(f64, Option<Clock>)>>,
+    /// Once the recording is over: what is known of it, or why it could not be read.
+    pub end: Option<Result<Summary>>,
 }
 
 impl<F> Part<F> {
@@ -118,10 +117,10 @@ impl<S: Stages> FrontEnd<S> {
             let (sample_rate, mut held) = (blocks.sample_rate, 0);
             for place in &places {
                 let (cut, last) = cutter.read(blocks)?;
-                held += cut.samples.len();
+                held += cut.channels.len() * cut.channels[0].len();
                 scope.spawn(move |_| _ = place.set(self.extract(cut, sample_rate)));
                 if last || held > MAX_SAMPLES {
-                    return Ok(last.then(|| (blocks.position(), blocks.start_time())));
+                    return Ok(last.then(|| blocks.summary()));
                 }
             }
             Ok(None)
@@ -132,12 +131,15 @@ impl<S: Stages> FrontEnd<S> {
         }
     }
 
-    fn extract(&self, Cut { number, first, samples, core }: Cut, sample_rate: u32) -> Result<Extracted<S::Features>> {
+    fn extract(&self, Cut { number, first, channels, core }: Cut, sample_rate: u32) -> Result<Extracted<S::Features>> {
         let (power, samples) = if self.plan.samples {
-            let samples = audio::resample(&{ samples }, sample_rate, self.plan.features.sample_rate)?;
-            (self.extractor.transform(&samples), samples)
+            let rate = self.plan.features.sample_rate;
+            let resample = |samples: Vec<f32>| audio::resample(&samples, sample_rate, rate);
+            let mut channels = channels.into_iter().map(resample).collect::<Result<Vec<_>>>()?;
+            let power = self.extractor.mean_power(&channels, rate)?;
+            (power, if channels.len() > 1 { audio::downmix(&channels, rate).into_owned() } else { channels.remove(0) })
         } else {
-            (self.extractor.power(&{ samples }, sample_rate)?, Vec::new())
+            (self.extractor.mean_power(&{ channels }, sample_rate)?, Vec::new())
         };
         let core = core.start.min(power.nrows())..core.end.min(power.nrows());
         let levels =

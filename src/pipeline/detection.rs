@@ -39,8 +39,17 @@ pub struct Detection {
     pub duration: f64,
     /// When it started, if it says.
     pub start_time: Option<Clock>,
-    /// The channel that was listened to, from 0, if not the mean of all.
+    /// The channel that was listened to, from 0, if not all.
     pub channel: Option<usize>,
+    /// The option of that name, with which it was read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_expansion: Option<u32>,
+    /// Whether its times differ from those at which other programs play the file: it is time-expanded or triggered.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retimed: bool,
+    /// A sentence for each thing in the file that had to be skipped or guessed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     /// Its events, in order of onset.
     pub events: Vec<Event>,
     /// For each frame, 255 times each class's probability or, for words, each band's of being a source's.

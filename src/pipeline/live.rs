@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::batches::FrontEnd;
 use super::stages::{Decoder, Piece, Stages};
-use crate::audio::{Resampler, sanitise};
-use crate::error::Result;
+use crate::audio::{Resampler, downmix, sanitise};
+use crate::error::{Result, same_size};
 use crate::events::Event;
 use crate::features::CORE;
 use crate::matrix::{Matrix, Rows};
@@ -19,6 +19,9 @@ const STRIDE: f64 = 0.4;
 /// And only once this many more seconds have come. With the stride and the longest pause within an event, which
 /// is a second, an update is under 3 s late.
 const LOOK_AHEAD: f64 = 1.2;
+
+/// A long push is taken this many samples at a time.
+const BLOCK: usize = 1 << 14;
 
 /// A change in what is sounding.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -35,11 +38,13 @@ pub enum Update {
 /// Level and noise floor are judged from the past alone, so events can differ a little from those of a whole file.
 pub struct Listener<S: Stages> {
     front: Arc<FrontEnd<S>>,
-    resampler: Resampler,
+    /// One for each channel, from the first samples on.
+    resamplers: Vec<Resampler>,
     sample_rate: u32,
     samples: u64,
-    /// Recent samples, and their frames, which start at the feed's frame `first`. The first `done` have their answer.
-    recent: Vec<f32>,
+    /// Each channel's recent samples, and their frames, which start at the feed's frame `first`. The first `done` have
+    /// their answer.
+    recent: Vec<Vec<f32>>,
     power: Matrix,
     first: usize,
     done: usize,
@@ -53,10 +58,10 @@ impl<S: Stages> Listener<S> {
     pub(super) fn new(front: Arc<FrontEnd<S>>, sample_rate: u32) -> Result<Self> {
         front.bands(sample_rate)?;
         Ok(Self {
-            resampler: Resampler::new(sample_rate, front.plan.features.sample_rate)?,
+            resamplers: Vec::new(),
             sample_rate,
             samples: 0,
-            recent: Vec::new(),
+            recent: vec![Vec::new()],
             power: Matrix::default((0, front.plan.features.bands)),
             first: 0,
             done: 0,
@@ -67,14 +72,30 @@ impl<S: Stages> Listener<S> {
         })
     }
 
-    /// Takes any number of samples, with full scale at 1. How they are divided among calls changes nothing.
+    /// Takes any number of mono samples, with full scale at 1. How they are divided among calls changes nothing.
     pub fn push(&mut self, samples: &[f32]) -> Result<Vec<Update>> {
+        self.push_channels(&[samples])
+    }
+
+    /// The same, for equally many samples of each channel. The channels' power is averaged.
+    pub fn push_channels(&mut self, channels: &[impl AsRef<[f32]>]) -> Result<Vec<Update>> {
+        if self.samples == 0 {
+            let resampler = |_| Resampler::new(self.sample_rate, self.front.plan.features.sample_rate);
+            self.resamplers = (0..channels.len().max(1)).map(resampler).collect::<Result<_>>()?;
+            self.recent = vec![Vec::new(); self.resamplers.len()];
+        }
+        same_size("channels", channels.len(), self.resamplers.len())?;
+        let length = channels[0].as_ref().len();
+        channels.iter().try_for_each(|channel| same_size("samples in each channel", channel.as_ref().len(), length))?;
         let (features, margin, mut updates) = (self.front.plan.features, self.front.plan.margin, Vec::new());
         let (stride, ahead) = (features.frames_in(STRIDE).max(1), features.frames_in(LOOK_AHEAD).min(margin));
-        for samples in samples.chunks(1 << 14) {
-            self.samples += samples.len() as u64;
-            self.resampler.push(&samples.iter().copied().map(sanitise).collect::<Vec<_>>(), &mut self.recent);
-            self.extract();
+        for block in (0..length).step_by(BLOCK).map(|start| start..length.min(start + BLOCK)) {
+            self.samples += block.len() as u64;
+            for ((resampler, recent), channel) in self.resamplers.iter_mut().zip(&mut self.recent).zip(channels) {
+                resampler
+                    .push(&channel.as_ref()[block.clone()].iter().copied().map(sanitise).collect::<Vec<_>>(), recent);
+            }
+            self.extract()?;
             while self.power.nrows() >= self.done + stride + ahead {
                 self.infer(self.done + stride, self.done + stride + ahead)?;
                 let (closed, open) = (self.decoder.take_closed(), self.decoder.under_way());
@@ -86,8 +107,8 @@ impl<S: Stages> Listener<S> {
 
     /// Ends the feed, and stops whatever is still sounding.
     pub fn finish(mut self) -> Result<Vec<Update>> {
-        self.resampler.finish(&mut self.recent);
-        self.extract();
+        self.resamplers.iter_mut().zip(&mut self.recent).for_each(|(resampler, recent)| resampler.finish(recent));
+        self.extract()?;
         self.infer(self.power.nrows(), self.power.nrows())?;
         let (closed, mut updates) =
             (self.decoder.finish(self.samples as f64 / f64::from(self.sample_rate)), Vec::new());
@@ -96,21 +117,25 @@ impl<S: Stages> Listener<S> {
     }
 
     /// Appends the frames that the latest samples complete.
-    fn extract(&mut self) {
-        let new = &self.recent[self.power.nrows() * self.front.plan.features.hop..];
-        self.power.push_cells(self.front.extractor.transform(new).cells());
+    fn extract(&mut self) -> Result<()> {
+        let features = self.front.plan.features;
+        let new: Vec<&[f32]> = self.recent.iter().map(|recent| &recent[self.power.nrows() * features.hop..]).collect();
+        self.power.push_cells(self.front.extractor.mean_power(&new, features.sample_rate)?.cells());
+        Ok(())
     }
 
     /// Answers for the frames before `end`, from those before `seen`.
     fn infer(&mut self, end: usize, seen: usize) -> Result<()> {
         let (FrontEnd { stages, plan, .. }, forgotten) = (&*self.front, end.saturating_sub(CORE));
         let length = usize::from(plan.samples) * (seen * plan.features.hop + plan.features.frame - plan.features.hop);
-        let (samples, power) = (self.recent[..length.min(self.recent.len())].to_vec(), self.power.copy_rows(0..seen));
+        let channels: Vec<&[f32]> = self.recent.iter().map(|recent| &recent[..length.min(recent.len())]).collect();
+        let (samples, power) =
+            (downmix(&channels, plan.features.sample_rate).into_owned(), self.power.copy_rows(0..seen));
         let (number, first, bands) = (self.pieces, self.first, self.front.bands(self.sample_rate)?);
         let features = stages.features(Piece { number, first, samples, power, bands, core: self.done..end })?;
         stages.infer(&[&features])?.iter().for_each(|inferred| self.decoder.push(&inferred.scores));
         self.power = self.power.copy_rows(forgotten..self.power.nrows());
-        self.recent.drain(..forgotten * plan.features.hop);
+        self.recent.iter_mut().for_each(|recent| _ = recent.drain(..forgotten * plan.features.hop));
         (self.first, self.done, self.pieces) = (first + forgotten, end - forgotten, number + 1);
         Ok(())
     }

@@ -14,8 +14,10 @@ pub struct Options {
     pub particles: Option<usize>,
     /// Decides every random choice.
     pub seed: u64,
-    /// The one channel to listen to, from 0, instead of the mean of all.
+    /// The one channel to listen to, from 0, instead of the mean power of all.
     pub channel: Option<usize>,
+    /// How many times slower than life files play, where their metadata does not say.
+    pub time_expansion: Option<u32>,
     /// Events of lower confidence are left out.
     pub min_confidence: f32,
     /// Seconds from one cut of a long recording to the next, if not the usual.

@@ -52,11 +52,13 @@ impl<S: Stages> Recogniser<S> {
         progress: impl FnMut(f64),
         mut done: impl FnMut(&Recording, Result<Detection>) -> ControlFlow<()>,
     ) -> Result<()> {
-        let inputs: Vec<Input> = recordings.iter().map(|recording| Input::File((&recording.path).into())).collect();
+        let time_expansion = self.front.options.time_expansion;
+        let inputs: Vec<Input> =
+            recordings.iter().map(|recording| Input::file(&recording.path, time_expansion)).collect();
         self.run(&inputs, progress, |number, detection| done(&recordings[number], detection))
     }
 
-    /// Starts listening to a live feed of mono samples at some rate. The listener can outlive this.
+    /// Starts listening to a live feed at some rate. The listener can outlive this.
     pub fn listener(&self, sample_rate: u32) -> Result<Listener<S>> {
         Listener::new(self.front.clone(), sample_rate)
     }
@@ -73,8 +75,12 @@ impl<S: Stages> Recogniser<S> {
 
     /// Text that changes with the model, and with any option but the backend that can change a result.
     pub(crate) fn fingerprint(&self) -> String {
-        let Options { seed, channel, min_confidence, .. } = self.front.options;
-        format!("{} {seed} {channel:?} {min_confidence} {}", self.front.stages.fingerprint(), self.front.plan.core)
+        let Options { seed, channel, time_expansion, min_confidence, .. } = self.front.options;
+        format!(
+            "{} {seed} {channel:?} {time_expansion:?} {min_confidence} {}",
+            self.front.stages.fingerprint(),
+            self.front.plan.core
+        )
     }
 
     /// One batch is inferred while the next is being read.
@@ -101,9 +107,7 @@ impl<S: Stages> Recogniser<S> {
                     .zip(&mut inferred)
                     .for_each(|(piece, answer)| so_far.push(answer, piece.levels));
                 match part.end {
-                    Some(end) => {
-                        _ = finished.insert(part.input, end.map(|(seconds, start)| so_far.finish(seconds, start)))
-                    }
+                    Some(end) => _ = finished.insert(part.input, end.map(|summary| so_far.finish(summary))),
                     None => _ = open.insert(part.input, so_far),
                 }
             }

@@ -65,8 +65,9 @@ pub struct Piece {
     /// Its position among the recording's pieces, and the frame of the recording at which it starts.
     pub number: usize,
     pub first: usize,
-    /// At the features' rate, if the plan asks for them.
+    /// At the features' rate, if the plan asks for them. Several channels are mixed so that nothing cancels.
     pub samples: Vec<f32>,
+    /// The mean over the channels.
     pub power: Matrix,
     /// The bands that the recording has. The rest are missing data.
     pub bands: usize,

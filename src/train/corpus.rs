@@ -74,10 +74,12 @@ fn examples(entry: &Entry, extractor: &Extractor) -> Result<Vec<Example>> {
         // A clip shorter than a frame still gives one, with the sound in its middle.
         let short = (features.frame * reader.sample_rate as usize)
             .div_ceil(features.sample_rate as usize)
-            .saturating_sub(piece.samples.len());
-        piece.samples.splice(..0, vec![0.0; short / 2]);
-        piece.samples.extend(vec![0.0; short.div_ceil(2)]);
-        let power = extractor.power(&piece.samples, reader.sample_rate)?;
+            .saturating_sub(piece.channels[0].len());
+        for samples in &mut piece.channels {
+            samples.splice(..0, vec![0.0; short / 2]);
+            samples.extend(vec![0.0; short.div_ceil(2)]);
+        }
+        let power = extractor.mean_power(&piece.channels, reader.sample_rate)?;
         let power = power.copy_rows(piece.core.start..piece.core.end.min(power.nrows()));
         let frames = start..start + power.nrows();
         start = frames.end;

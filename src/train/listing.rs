@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use crate::audio;
-use crate::audio::Input;
+use crate::audio::{Input, Skipped};
 use crate::error::{Error, Result, within};
-use crate::events::{Event, Names, UNNAMED, check_spelling, read_table};
+use crate::events::{Event, Names, UNNAMED, check_spelling, read_table_by};
 use crate::model::MAX_CLASSES;
 
 /// What a recording that the labels do not name is taken for.
@@ -43,6 +43,8 @@ pub struct Listing {
     pub(crate) entries: Vec<Entry>,
     skipped: usize,
     unnamed: usize,
+    /// What was passed over, or taken for no class, in the search for files.
+    warnings: Vec<String>,
 }
 
 /// How many files there are of each kind.
@@ -59,21 +61,32 @@ pub struct Counts {
 }
 
 impl Listing {
-    /// A folder with a sub-folder of clips for each class. Those named `background` or `noise` hold other sounds.
+    /// A folder with a sub-folder of clips for each class. Those named `background`, `noise`, `other`, `silence`
+    /// or `-NAME` hold other sounds.
     pub fn from_folders(folder: &Path) -> Result<Self> {
-        let (mut classes, mut files) = (Vec::new(), Vec::new());
-        for (name, clips) in audio::class_folders(folder)? {
-            let class = (!audio::is_background(&name)).then_some(classes.len());
+        let (mut classes, mut files, mut skipped, mut others) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for (name, clips) in audio::class_folders(folder, &mut skipped)? {
+            let class = (!audio::is_background_folder(&name)).then_some(classes.len());
+            if class.is_none() && !audio::is_background(&name) {
+                others.push(format!("the folder {name:?} is taken for sounds of no class, as in BirdNET"));
+            }
             files.extend(clips.into_iter().map(|clip| (clip, Role::Clip(class))));
             classes.extend(class.map(|_| name));
         }
-        Self::new(classes, files).map_err(|problem| Error::content(folder, problem))
+        let listing = Self::new(classes, files).map_err(|problem| Error::content(folder, problem))?;
+        Ok(Self { warnings: messages(&skipped).chain(others).collect(), ..listing })
     }
 
     /// A folder of recordings, and a table that gives every event of every class in those that it names.
     /// A row with a file name and no event says that the recording holds none.
     pub fn from_labels(folder: &Path, labels: &Path, unlabelled: Unlabelled) -> Result<Self> {
-        let (recordings, table) = (audio::find(&[folder])?, read_table(labels)?);
+        Self::from_labels_by(folder, labels, None, unlabelled)
+    }
+
+    /// The same, with the labels in the column of this name.
+    pub fn from_labels_by(folder: &Path, labels: &Path, column: Option<&str>, unlabelled: Unlabelled) -> Result<Self> {
+        let mut passed_over = Vec::new();
+        let (recordings, table) = (audio::find(&[folder], &mut passed_over)?, read_table_by(labels, column)?);
         let (unnamed, named): (Vec<_>, Vec<_>) = table.values().flatten().partition(|event| event.label == UNNAMED);
         if named.is_empty() && !unnamed.is_empty() {
             return Err(Error::content(labels, "none of its events has a label"));
@@ -88,6 +101,12 @@ impl Listing {
             let index = index.ok_or_else(|| {
                 Error::content(labels, format!("it names {name:?}, which is not in {}", folder.display()))
             })?;
+            let is_point = |event: &&Event| event.onset == event.offset && classes.binary_search(&event.label).is_ok();
+            if let Some(Event { label, onset, .. }) = rows.iter().find(is_point) {
+                let problem =
+                    format!("the label {label:?} at {onset} s in {name:?} has no length: give it a start and an end");
+                return Err(Error::content(labels, problem));
+            }
             let known = rows
                 .iter()
                 .filter_map(|event| Some((classes.binary_search(&event.label).ok()?, event.onset, event.offset)));
@@ -100,16 +119,16 @@ impl Listing {
             .collect();
         let skipped = recordings.len() - files.len();
         let listing = Self::new(classes, files).map_err(|problem| Error::content(labels, problem))?;
-        Ok(Self { skipped, unnamed: unnamed.len(), ..listing })
+        Ok(Self { skipped, unnamed: unnamed.len(), warnings: messages(&passed_over).collect(), ..listing })
     }
 
     fn new(classes: Vec<String>, files: Vec<(PathBuf, Role)>) -> Result<Self> {
         let mut origins = HashMap::new();
         let entry = |(path, role): (PathBuf, Role)| {
             let next = origins.len();
-            Entry { origin: *origins.entry(origin(&path)).or_insert(next), input: Input::File(path.into()), role }
+            Entry { origin: *origins.entry(origin(&path)).or_insert(next), input: Input::file(path, None), role }
         };
-        let listing = Self { classes, entries: files.into_iter().map(entry).collect(), skipped: 0, unnamed: 0 };
+        let listing = Self { classes, entries: files.into_iter().map(entry).collect(), ..Self::default() };
         listing.check().map(|()| listing)
     }
 
@@ -161,7 +180,29 @@ impl Listing {
 
     /// The files that will be read.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.entries.iter().filter_map(|entry| if let Input::File(path) = &entry.input { Some(&**path) } else { None })
+        self.entries.iter().filter_map(|entry| entry.input.path())
+    }
+
+    /// Takes the files to play this many times slower than life, where their metadata does not say.
+    pub fn set_time_expansion(&mut self, factor: Option<u32>) {
+        for entry in &mut self.entries {
+            if let Input::File { time_expansion, .. } = &mut entry.input {
+                *time_expansion = factor;
+            }
+        }
+    }
+
+    /// A sentence for each thing that the search for files passed over, or took for no class.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// What had to be skipped or guessed in the files that training has read.
+    pub fn notes(&self) -> impl Iterator<Item = (&Path, &[String])> {
+        self.entries.iter().filter_map(|entry| match &entry.input {
+            Input::File { path, notes, .. } => Some((&**path, &notes.get()?[..])),
+            Input::Samples(..) => None,
+        })
     }
 }
 
@@ -184,6 +225,10 @@ impl Role {
             Self::Recording(events) => events.iter().map(|event| event.0).collect(),
         }
     }
+}
+
+fn messages(skipped: &[Skipped]) -> impl Iterator<Item = String> {
+    skipped.iter().map(|entry| entry.error.to_string())
 }
 
 /// What the files cut from one recording have in common. `NAME@anything` comes from `NAME`, in whichever folder it is.

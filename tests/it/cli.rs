@@ -9,6 +9,8 @@ use tempfile::TempDir;
 
 use crate::common::{adapter, model};
 
+const EARLIER: &str = "filename\tonset\toffset\tevent_label\tconfidence\tlevel_db\tclock_time\na.wav\t0\t1\tcat\n";
+
 pub fn overhear(folder: &Path, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_overhear"));
     command.current_dir(folder).args(arguments.split(' '));
@@ -80,7 +82,8 @@ fn bad_input_gets_one_line_and_harms_nothing() {
     fs::write(folder.join("empty.wav"), "").unwrap();
     fs::write(folder.join("text.wav"), "not a recording\n".repeat(20)).unwrap();
     fs::write(folder.join("cut.model"), &model().to_bytes()[..9000]).unwrap();
-    fs::write(folder.join("old"), "earlier work").unwrap();
+    fs::write(folder.join("old"), EARLIER).unwrap();
+    fs::copy(folder.join("good.model"), folder.join("old.model")).unwrap();
     let before = (fs::read_dir(folder).unwrap().count(), fs::read(folder.join("scene.wav")).unwrap());
     for (arguments, cause) in [
         ("detect missing.wav -m good.model -o old", "missing.wav"),
@@ -95,18 +98,18 @@ fn bad_input_gets_one_line_and_harms_nothing() {
         ("detect scene.wav -m good.model -o old --channel 2", "no channel 2"),
         ("detect scene.wav -m good.model -o scene.wav", "one of the inputs"),
         ("detect scene.wav -m good.model -o good.model", "one of the inputs"),
-        ("detect scene.wav -m good.model -o nowhere/found.tsv", "found.tsv"),
+        ("detect scene.wav -m good.model -o nowhere/found.tsv", "nowhere does not exist"),
         ("train bare -o old", "class folder holds no audio"),
         ("train clips/dog -o old", "no class folders"),
-        ("train clips -o old --bands 9999", "bands"),
+        ("train clips -o old.model --bands 9999", "bands"),
         ("mix clips -o bare", "not empty"),
-        ("eval old old", "header"),
+        ("eval text.wav old", "header"),
         ("bench --particles 0", "particles"),
         ("simulate --runs 0", "runs"),
     ] {
         assert_refused(&mut overhear(folder, arguments), cause);
     }
-    assert_eq!(fs::read_to_string(folder.join("old")).unwrap(), "earlier work");
+    assert_eq!(fs::read_to_string(folder.join("old")).unwrap(), EARLIER);
     assert!((fs::read_dir(folder).unwrap().count(), fs::read(folder.join("scene.wav")).unwrap()) == before);
 }
 
@@ -115,12 +118,12 @@ fn a_bad_file_among_good_ones_loses_neither_their_results_nor_earlier_ones() {
     let folder = workplace();
     let folder = folder.path();
     fs::write(folder.join("empty.wav"), "").unwrap();
-    fs::write(folder.join("old.tsv"), "earlier work").unwrap();
+    fs::write(folder.join("old.tsv"), EARLIER).unwrap();
     for _ in 0..2 {
         overhear(folder, "detect empty.wav scene.wav -m good.model -o old.tsv").assert().code(1);
         assert!(fs::read_to_string(folder.join("old.tsv")).unwrap().contains("\tbird\t"));
     }
-    assert_eq!(fs::read_to_string(folder.join("old.previous-1.tsv")).unwrap(), "earlier work");
+    assert_eq!(fs::read_to_string(folder.join("old.previous-1.tsv")).unwrap(), EARLIER);
     assert!(!folder.join("old.previous-2.tsv").exists());
 }
 

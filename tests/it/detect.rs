@@ -73,7 +73,7 @@ fn a_file_gives_the_same_result_alone_or_among_others_on_any_threads() {
         audio::save(&folder.path().join(format!("{number}.wav")), &samples, SAMPLE_RATE).unwrap();
     }
     std::fs::write(folder.path().join("2-broken.wav"), "").unwrap();
-    let recordings = audio::find(&[folder.path()]).unwrap();
+    let recordings = audio::find(&[folder.path()], &mut Vec::new()).unwrap();
     let detector =
         Detector::new(model(), &Options { stream_seconds: Some(5.0), particles: Some(300), ..Options::default() })
             .unwrap();

@@ -12,7 +12,7 @@ use crate::cli::{assert_refused, json, overhear, succeed, workplace};
 use crate::common::model;
 
 /// A workplace with a folder `card` of recordings, in one of which nothing sounds.
-fn season(recordings: u64) -> TempDir {
+pub fn season(recordings: u64) -> TempDir {
     let folder = workplace();
     for number in 0..recordings {
         let parts = [(Animal::Dog, 0.5, 2.5), (Animal::Bird, 2.0, 4.0)];
@@ -26,7 +26,7 @@ fn season(recordings: u64) -> TempDir {
     folder
 }
 
-fn text(folder: &Path, name: &str) -> String {
+pub fn text(folder: &Path, name: &str) -> String {
     fs::read_to_string(folder.join(name)).unwrap()
 }
 
@@ -56,7 +56,7 @@ fn every_format_holds_the_same_events() {
     }
     let expected = events(&folder.join("a.tsv"));
     assert_eq!(expected.len(), 6);
-    for other in ["a.csv", "a.selections.txt", "tracks"] {
+    for other in ["a.csv", "a.selections.txt", "a.jsonl", "tracks"] {
         assert_eq!(events(&folder.join(other)), expected, "{other}");
     }
     let first: Value = serde_json::from_str(text(folder, "a.jsonl").lines().next().unwrap()).unwrap();
@@ -72,7 +72,7 @@ fn every_format_holds_the_same_events() {
     assert!((last[0], last[7]) == ("6", "bird") && (number(3) - number(10) - 10.0).abs() < 0.002, "{last:?}");
     assert!((1500.0..3000.0).contains(&number(5)) && (3500.0..6000.0).contains(&number(6)), "{last:?}");
 
-    let frames = text(folder, "frames/site0/20260504_040000.tsv");
+    let frames = text(folder, "frames/site0%2F20260504_040000.tsv");
     let rows = cells(&frames);
     assert_eq!(
         (&rows[0][..], rows[1][0], rows[rows.len() - 1][1]),

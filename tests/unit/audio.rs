@@ -9,17 +9,17 @@ use proptest::prelude::*;
 use super::common::seeded;
 use crate::matrix::Rows;
 
-fn tone(hz: f32, rate: u32, samples: usize) -> Vec<f32> {
+pub fn tone(hz: f32, rate: u32, samples: usize) -> Vec<f32> {
     (0..samples)
         .map(|index| 0.5 * (TAU * (f64::from(hz) * index as f64 / f64::from(rate)).fract() as f32).sin())
         .collect()
 }
 
-fn chunk(name: &[u8; 4], declared: u32, body: &[u8]) -> Vec<u8> {
+pub fn chunk(name: &[u8; 4], declared: u32, body: &[u8]) -> Vec<u8> {
     [name, &declared.to_le_bytes()[..], body, &vec![0; body.len() % 2]].concat()
 }
 
-fn format(tag: u16, channels: u16, bits: u16) -> Vec<u8> {
+pub fn format(tag: u16, channels: u16, bits: u16) -> Vec<u8> {
     let block = channels * bits / 8;
     let rates = [8000u32.to_le_bytes(), (8000 * u32::from(block)).to_le_bytes()].concat();
     chunk(
@@ -29,28 +29,28 @@ fn format(tag: u16, channels: u16, bits: u16) -> Vec<u8> {
     )
 }
 
-fn riff(magic: &[u8; 4], declared: u32, chunks: &[&[u8]]) -> Vec<u8> {
+pub fn riff(magic: &[u8; 4], declared: u32, chunks: &[&[u8]]) -> Vec<u8> {
     [&magic[..], &declared.to_le_bytes(), b"WAVE", &chunks.concat()].concat()
 }
 
-fn read(bytes: &[u8], channel: Option<usize>) -> crate::Result<Vec<f32>> {
+pub fn read(bytes: &[u8], channel: Option<usize>) -> crate::Result<Vec<f32>> {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, bytes).unwrap();
     Reader::open(file.path(), channel)?.read_all()
 }
 
-fn ramp() -> (Vec<u8>, Vec<f32>) {
+pub fn ramp() -> (Vec<u8>, Vec<f32>) {
     let values = || (-1500..1500i16).map(|value| value * 20);
     (values().flat_map(i16::to_le_bytes).collect(), values().map(|value| f32::from(value) / 32768.0).collect())
 }
 
 #[test]
 fn compressed_formats_keep_their_length_level_and_timing() {
-    for extension in ["flac", "mp3", "ogg", "aiff"] {
-        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/tone").with_extension(extension);
+    for extension in [".flac", ".mp3", ".ogg", ".aiff", ".m4a", ".opus", ".webm", "-ms.wav", "-ima.wav"] {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/data/tone{extension}"));
         let samples = audio::load(&path, 16_000).unwrap();
         let power = samples[4400..7600].iter().map(|sample| sample * sample).sum::<f32>() / 3200.0;
-        assert!(samples.len().abs_diff(8000) <= 256, "{extension}: {} samples", samples.len());
+        assert!(samples.len().abs_diff(8000) <= 320, "{extension}: {} samples", samples.len());
         assert!(samples.iter().position(|sample| sample.abs() > 0.25).unwrap().abs_diff(4000) < 16, "{extension}");
         assert!((power / 0.125 - 1.0).abs() < 0.12, "{extension}: {power}");
     }
@@ -83,11 +83,11 @@ fn wrong_length_fields_lose_no_audio_and_add_none() {
 }
 
 #[test]
-fn channels_are_averaged_or_picked_and_bad_floats_are_silence() {
+fn channels_are_picked_and_bad_floats_are_silence() {
     let floats: Vec<u8> =
         [0.5, 0.25, f32::NAN, f32::INFINITY, -1.0, 0.0].into_iter().flat_map(f32::to_le_bytes).collect();
     let file = riff(b"RIFF", 60, &[&format(3, 2, 32), &chunk(b"data", 24, &floats)]);
-    assert_eq!(read(&file, None).unwrap(), [0.375, 0.0, -0.5]);
+    assert_eq!(read(&file, Some(0)).unwrap(), [0.5, 0.0, -1.0]);
     assert_eq!(read(&file, Some(1)).unwrap(), [0.25, 0.0, 0.0]);
     assert!(read(&file, Some(2)).unwrap_err().to_string().contains("no channel 3"));
 }
@@ -163,7 +163,8 @@ fn folders_give_their_audio_in_order_under_distinct_names() {
         fs::write(path, "").unwrap();
     }
     let inputs: [PathBuf; 3] = ["a", "c", "a/x.wav"].map(|name| root.path().join(name));
-    let names: Vec<String> = audio::find(&inputs).unwrap().into_iter().map(|recording| recording.name).collect();
+    let names: Vec<String> =
+        audio::find(&inputs, &mut Vec::new()).unwrap().into_iter().map(|recording| recording.name).collect();
     assert_eq!(names, ["a/x.wav", "b é.WAV", "c/x.wav", "day/x.flac"]);
 }
 

@@ -8,7 +8,11 @@ mod engine;
 mod eval;
 mod filter;
 mod gpu;
+mod labels;
 mod model;
+mod recordings;
+#[cfg(feature = "cli")]
+mod round_trip;
 mod search;
 mod tables;
 mod train;

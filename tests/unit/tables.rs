@@ -107,7 +107,7 @@ fn bad_rows_are_refused_with_their_line() {
         let message = read(format!("filename,onset,offset,event_label\n{row}").as_bytes()).unwrap_err().to_string();
         assert!(message.contains("line 2") && message.contains(cause), "{message}");
     }
-    assert!(read(b"a.wav\t0\t1\tdog").unwrap_err().to_string().contains("header"));
+    assert!(read(b"shopping\tlist").unwrap_err().to_string().contains("header"));
     assert!(read(b"filename,onset,offset,event_label\na,0,1,gr\xfcn").unwrap_err().to_string().contains("UTF-8"));
 }
 

@@ -157,7 +157,7 @@ fn samples_in_memory_teach_as_their_files_do() {
     let (folder, mut listing) = (tempfile::tempdir().unwrap(), Listing::default());
     assert!(train(&listing, &quick(), drop).is_err());
     synth::write_clips(folder.path(), 6).unwrap();
-    for clip in audio::find(&[folder.path()]).unwrap() {
+    for clip in audio::find(&[folder.path()], &mut Vec::new()).unwrap() {
         listing.add_clip(audio::load(&clip.path, SAMPLE_RATE).unwrap(), SAMPLE_RATE, clip.name.split('/').next());
     }
     assert_eq!(train(&listing, &quick(), drop).unwrap().model, from_folders(folder.path(), &quick()).unwrap().model);

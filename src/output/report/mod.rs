@@ -9,6 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
+use crate::file::FileKind;
 use crate::pipeline::{Detection, Kind, Legend, SPECTROGRAM_STEP_DB};
 
 /// The columns of all spectrograms together. At 64 bands they take 10 MB of the page.
@@ -27,6 +28,14 @@ pub struct Report {
 }
 
 impl Report {
+    /// Every release's page has this title.
+    pub const FILE: FileKind = FileKind {
+        name: "a report of overhear's",
+        starts: |start| {
+            start.starts_with(b"<!doctype html>") && String::from_utf8_lossy(start).contains("<title>overhear")
+        },
+    };
+
     /// How many frames a spectrogram's column must stand for, so that `frames` in all fit the page.
     pub fn frames_per_column(frames: usize) -> usize {
         frames.div_ceil(MAX_COLUMNS).next_power_of_two()
@@ -52,7 +61,7 @@ impl Report {
         };
         let sounds = sound::embed(&self.entries, features.sample_rate);
         let recording = |(entry, sounds): (&Entry, Vec<sound::Sound>)| {
-            let Detection { duration, events, spectrogram, start_time, .. } = &entry.detection;
+            let Detection { duration, events, spectrogram, start_time, retimed, notes, .. } = &entry.detection;
             let whole = events.iter().all(|event| sounds.iter().any(|sound| sound.has(event)));
             let events = events.iter().map(|event| {
                 json!([
@@ -67,9 +76,10 @@ impl Report {
             });
             json!({
                 "name": entry.name,
-                "link": folder.filter(|_| !whole).and_then(|folder| link(&entry.path, folder)),
+                "link": folder.filter(|_| !whole && !retimed).and_then(|folder| link(&entry.path, folder)),
                 "duration": duration,
                 "start": start_time,
+                "notes": notes,
                 "spectrogram": BASE64_STANDARD.encode(spectrogram.as_ref().map(super::spectrogram_bytes).unwrap_or_default()),
                 "events": events.collect::<Vec<_>>(),
                 "sounds": sounds,

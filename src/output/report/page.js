@@ -65,6 +65,11 @@ function play(event) {
 function showTotals() {
   const seconds = data.recordings.reduce((sum, recording) => sum + recording.duration, 0);
   part("summary").textContent = `${counted(everything.length, "event")} in ${counted(data.recordings.length, "recording")}, ${length(seconds)} of audio.`;
+  const noted = data.recordings.filter((recording) => recording.notes.length);
+  part("notes").toggleAttribute("hidden", !noted.length);
+  part("notes").toggleAttribute("open", noted.length <= 5);
+  part("notes").children[0].textContent = `Something was skipped or guessed in ${counted(noted.length, "recording")}`;
+  for (const { name, notes } of noted) part("notes").children[1].appendChild(document.createElement("li")).textContent = `${name}: ${notes.join("; ")}`;
   const totals = data.classes.map(() => ({ events: 0, seconds: 0 }));
   for (const event of everything) {
     totals[event.kind].events++;

@@ -92,10 +92,10 @@ fn read(entry: &Entry, spans: &[Range<f64>], sample_rate: u32) -> Result<Vec<Sou
     if spans.is_empty() {
         return Ok(Vec::new());
     }
-    let reader = Reader::open(&entry.path, entry.detection.channel)?;
+    let mut reader = Reader::open_expanded(&entry.path, entry.detection.channel, entry.detection.time_expansion)?;
     let (recorded, mut sounds) = (reader.sample_rate(), Vec::new());
     let slowed = if sample_rate > AUDIBLE_RATE { 10 } else { 1 };
-    audio::excerpts(reader, spans, |index, samples| {
+    audio::excerpts(&mut reader, spans, |index, samples| {
         let resampled = audio::resample(&samples, recorded, sample_rate)?;
         let wav = encode(&resampled, sample_rate / slowed).expect("writing to memory cannot fail");
         let Range { start, end } = spans[index];

@@ -6,7 +6,7 @@
  * @typedef {{start: number, end: number, slowed: number, wav: string}} Sound
  * @typedef {{recording: Recording, onset: number, offset: number, kind: number, confidence: number, level: number,
  *            hertz: number[], period: ?number}} Heard
- * @typedef {{name: string, link: ?string, duration: number, start: ?string, spectrogram: string, events: any[][],
+ * @typedef {{name: string, link: ?string, duration: number, start: ?string, notes: string[], spectrogram: string, events: any[][],
  *            sounds: Sound[], heard: Heard[]}} Recording
  * @type {{classes: string[], centres: number[], marks: ?string, stepDb: number, recordings: Recording[]}}
  */
