@@ -27,6 +27,28 @@ impl Clock {
         Self { local: local.round(Unit::Millisecond).unwrap_or(local), ..self }
     }
 
+    /// The present zone's time at a Unix time.
+    pub(crate) fn local(seconds: f64) -> Option<Self> {
+        let time = Timestamp::from_millisecond((seconds * 1e3).round() as i64).ok()?;
+        let offset = jiff::tz::TimeZone::system().to_offset(time);
+        Some(Self { local: offset.to_datetime(time), offset_seconds: Some(offset.seconds()) })
+    }
+
+    /// Milliseconds from the start of 1970, on the recorder's own clock.
+    pub(crate) fn local_ms(self) -> i64 {
+        self.local.duration_since(jiff::civil::date(1970, 1, 1).into()).as_millis() as i64
+    }
+
+    pub(crate) fn offset_seconds(self) -> Option<i32> {
+        self.offset_seconds
+    }
+
+    /// The same moment at another offset from UTC, if its own is known.
+    pub(crate) fn in_zone(self, offset: i32) -> Self {
+        self.offset_seconds
+            .map_or(self, |own| Self { offset_seconds: Some(offset), ..self.after(f64::from(offset - own)) })
+    }
+
     /// From a recorder's metadata: ISO 8601, or the same with other separators or a zone such as `+1:00`.
     pub fn from_stamp(text: &str) -> Option<Self> {
         text.parse().ok().or_else(|| Self::search(text))
@@ -89,7 +111,7 @@ fn pattern(text: &str) -> Regex {
 }
 
 /// The seconds in a zone such as `Z`, `+1`, `-3:30` or `+1000`.
-fn offset(zone: &str) -> Option<i32> {
+pub(crate) fn offset(zone: &str) -> Option<i32> {
     let Some(size) = zone.strip_prefix(['+', '-']) else { return ["", "Z", "UTC"].contains(&zone).then_some(0) };
     let (hours, minutes) = size.split_once(':').or(size.split_at_checked(2)).unwrap_or((size, ""));
     let (hours, minutes): (u8, u8) = (hours.parse().ok()?, if minutes.is_empty() { 0 } else { minutes.parse().ok()? });

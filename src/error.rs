@@ -42,6 +42,15 @@ impl Error {
         |cause| Self::Io { path: path.to_owned(), cause }
     }
 
+    /// The message, less the path that it starts with.
+    pub(crate) fn problem(&self) -> String {
+        match self {
+            Self::Io { cause, .. } => cause.to_string(),
+            Self::Content { problem, .. } => problem.clone(),
+            other => other.to_string(),
+        }
+    }
+
     pub(crate) fn content(path: &Path, problem: impl ToString) -> Self {
         Self::Content { path: path.to_owned(), problem: problem.to_string() }
     }

@@ -10,10 +10,11 @@ use symphonia::core::formats::probe::Hint;
 use symphonia::core::formats::well_known::{
     FORMAT_ID_ADTS, FORMAT_ID_FLAC, FORMAT_ID_ISOMP4, FORMAT_ID_MKV, FORMAT_ID_MP3,
 };
-use symphonia::core::formats::{FormatReader, Track};
+use symphonia::core::formats::{FormatReader, SeekMode, SeekTo, Track};
 use symphonia::core::io::{MediaSource, MediaSourceStream, ReadOnlySource};
+use symphonia::core::units::Timestamp;
 
-use super::packets::{Container, Demuxer, Item, Timing, audio_track, tick};
+use super::packets::{Container, Demuxer, Item, Items, Timing, audio_track, tick};
 use super::{invalid, mp4, mpeg, ogg, wav};
 
 /// The first bytes of audio that cannot be decoded, and its name. A search inside would find false MP3 frames.
@@ -48,7 +49,7 @@ pub fn open(path: &Path) -> io::Result<Container> {
     } else if let Some((_, name)) = REFUSED.iter().find(|(magic, _)| start.starts_with(magic)) {
         Err(invalid(format!("{name} cannot be read: convert it to ordinary WAV or FLAC")))
     } else if wav::is_wav(&start) {
-        wav::from_file(file, path)
+        Ok(wav::from_file(file, path, 0.0)?.0)
     } else if start.starts_with(b"OggS") {
         open_ogg(file)
     } else {
@@ -63,6 +64,21 @@ pub fn open(path: &Path) -> io::Result<Container> {
         };
         open_other(probe(Box::new(file), refusal)?, path)
     }
+}
+
+/// The packets from about `seconds` on, and their exact start, if the file is a WAV or a FLAC whose place can be found.
+pub fn open_near(path: &Path, seconds: f64) -> Option<(Items, f64)> {
+    let (mut file, mut start) = (File::open(path).ok()?, [0; 12]);
+    file.read_exact(&mut start).and_then(|()| file.rewind()).ok()?;
+    if wav::is_wav(&start) {
+        return wav::from_file(file, path, seconds).ok().map(|(container, start)| (container.items, start));
+    }
+    let mut format = probe(Box::new(Some(file).filter(|_| start.starts_with(b"fLaC"))?), UNKNOWN).ok()?;
+    let (track_id, tick) = audio_track(format.as_ref()).and_then(|(track, _)| Some((track.id, tick(track)?)))?;
+    let found =
+        format.seek(SeekMode::Accurate, SeekTo::Timestamp { ts: Timestamp::new((seconds / tick) as i64), track_id });
+    let start = found.ok()?.actual_ts.get() as f64 * tick;
+    Some((Box::new(Demuxer::new(format, move |_| Some(Timing { tick, start, jitter: 1e-4, max_gap: MAX_GAP }))), start))
 }
 
 fn open_ogg(mut file: File) -> io::Result<Container> {

@@ -16,7 +16,8 @@ pub fn excerpts(
     let bounds = |index: usize| [spans[index].start, spans[index].end].map(|seconds| (seconds * rate).round() as usize);
     let mut waiting: Vec<usize> = (0..spans.len()).collect();
     waiting.sort_by_key(|&index| std::cmp::Reverse(bounds(index)));
-    let (mut open, mut position): (Vec<(usize, Vec<f32>)>, usize) = (Vec::new(), 0);
+    let (mut open, mut position): (Vec<(usize, Vec<f32>)>, usize) =
+        (Vec::new(), (reader.position() * rate).round() as usize);
     while !(waiting.is_empty() && open.is_empty())
         && let Some(samples) = reader.read()?
     {

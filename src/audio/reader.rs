@@ -154,6 +154,19 @@ impl Reader {
         Ok(Some(&self.planes))
     }
 
+    /// Jumps ahead to a second or so before some time, where the format allows that. Otherwise it stays where it is.
+    pub(crate) fn skip_toward(&mut self, seconds: f64) {
+        let target = seconds.min(self.expected.unwrap_or(0.0)) - 1.0;
+        let is_ahead = |time: f64| time > self.position() && time <= seconds;
+        let near = (is_ahead(target) && !self.retimed).then(|| container::open_near(&self.path, target)).flatten();
+        if let Some((Ok(decoder), start)) =
+            near.filter(|near| is_ahead(near.1)).map(|(items, start)| (Decoder::new(items), start))
+        {
+            (self.notes, self.decoder, self.mixer) = (self.notes(), decoder, None);
+            self.delivered = (start * f64::from(self.sample_rate)).round() as u64;
+        }
+    }
+
     /// Decodes the rest, and returns the recording's length in seconds.
     pub fn skip_to_end(&mut self) -> Result<f64> {
         while if self.mixer.is_some() { self.read()?.is_some() } else { self.read_channels()?.is_some() } {}

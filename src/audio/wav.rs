@@ -57,7 +57,8 @@ pub fn is_wav(start: &[u8]) -> bool {
     matches!(start.get(..4), Some(b"RIFF" | b"RF64" | b"BW64")) && start.get(8..12) == Some(b"WAVE")
 }
 
-pub fn from_file(mut file: File, path: &Path) -> io::Result<Container> {
+/// Its packets start at or before `from` seconds, at the time that is also returned.
+pub fn from_file(mut file: File, path: &Path, from: f64) -> io::Result<(Container, f64)> {
     let end = file.metadata()?.len();
     let (mut at, mut data, mut long_length) = (12, None, None);
     let (mut format, mut metadata) = (Vec::new(), Metadata::default());
@@ -90,7 +91,7 @@ pub fn from_file(mut file: File, path: &Path) -> io::Result<Container> {
     file.seek(SeekFrom::Start(start))?;
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_uppercase();
     let is_named_so = name.strip_suffix("T.WAV").is_some_and(|stem| stem.ends_with(|c: char| c.is_ascii_digit()));
-    let mut retimed = false;
+    let (mut retimed, mut passed) = (false, 0);
     let (items, bytes) = if (metadata.triggered || is_named_so) && (format.tag, format.block) == (INTEGER, 2) {
         let (recorded, omitted) = Expander::new(file.by_ref().take(length), start).measure()?;
         retimed = omitted > 0;
@@ -98,9 +99,12 @@ pub fn from_file(mut file: File, path: &Path) -> io::Result<Container> {
         file.seek(SeekFrom::Start(start))?;
         (format.packets(Expander::new(file.take(length), start))?, recorded + omitted)
     } else {
-        (format.packets(BufReader::with_capacity(1 << 16, file.take(length)))?, length)
+        let block = u64::from(format.block);
+        passed = ((from / format.seconds(block)) as u64).saturating_mul(block).min(length);
+        file.seek(SeekFrom::Start(start + passed))?;
+        (format.packets(BufReader::with_capacity(1 << 16, file.take(length - passed)))?, length)
     };
-    Ok(Container { items, seconds: Some(format.seconds(bytes)), metadata, retimed, notes })
+    Ok((Container { items, seconds: Some(format.seconds(bytes)), metadata, retimed, notes }, format.seconds(passed)))
 }
 
 /// A WAV stream that cannot be rewound.

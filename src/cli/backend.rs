@@ -71,7 +71,7 @@ impl Device {
             return Ok(make(&Options { backend: self.all(choice)?.remove(0), ..options })?);
         }
         let backend = job.map_or_else(Backend::cpu, |job| fastest(job, || self.adapter().ok()));
-        match make(&Options { backend, fall_back: true, ..options }) {
+        match make(&Options { backend, fall_back: true, ..options.clone() }) {
             Err(Error::Gpu(cause)) => {
                 note(format_args!("going on with the CPU, since {cause}"));
                 Ok(make(&Options { backend: Backend::cpu(), ..options })?)

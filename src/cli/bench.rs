@@ -167,5 +167,6 @@ fn panel(sweep: &[Size], backends: &[Backend], results: &[Measurement]) -> Panel
         axes: ["particles".into(), "M particle-steps/s".into()],
         logarithmic: true,
         lines: backends.iter().map(line).collect(),
+        ..Panel::default()
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::audio::{self, Recording};
 use crate::eval::Scores;
-use crate::output::{Format, Record};
+use crate::output::{Format, Record, Survey};
 use crate::pipeline::{Options, Stages};
 use crate::synth;
 use crate::train::{self, Listing};
@@ -57,6 +57,11 @@ pub fn run(&Arguments { ref output, seed, backend, ref device }: &Arguments) -> 
 
     let scene = Recording { path: folder.path().join("scene.wav"), name: "dog-and-bird.wav".into() };
     audio::save(&scene.path, &samples, synth::SAMPLE_RATE)?;
-    results.write(&detector.front.stages.legend(), [Ok(Record::new(&scene, found))].into_iter(), false)?;
+    results.write(
+        &detector.front.stages.legend(),
+        [Ok(Record::new(&scene, found))].into_iter(),
+        &mut Survey::default(),
+        false,
+    )?;
     Ok(print(format_args!("To see and hear it, open {}", output.display()))?)
 }

@@ -33,14 +33,20 @@ pub struct Arguments {
     /// Cut long recordings into streams of this many seconds [default: 1,536 frames]
     #[arg(long, value_name = "S")]
     stream_seconds: Option<f64>,
+    /// Also give events that fall short of the model's own rule, so that review can choose a lower threshold
+    #[arg(long)]
+    doubtful: bool,
 }
 
-pub fn run(&Arguments { ref job, model: ref path, particles, seed, stream_seconds }: &Arguments) -> Result<()> {
+pub fn run(
+    &Arguments { ref job, model: ref path, particles, seed, stream_seconds, doubtful }: &Arguments,
+) -> Result<()> {
     let model = path.as_ref().map_or_else(Model::built_in, Model::load)?;
     let options = Options {
         particles: particles.map(|particles| particles as usize),
         seed,
         stream_seconds,
+        doubtful,
         ..Options::default()
     };
     let protected = Vec::from_iter(path.as_deref());

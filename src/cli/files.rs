@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use super::show::{self, count, note};
 use crate::audio::{self, Recording};
 use crate::file::{AtomicFile, FileKind};
-use crate::output::{Destination, Format, Record, Writer};
+use crate::output::{Destination, Format, Record, Survey, Writer};
 use crate::pipeline::Legend;
 
 /// The same note is printed for this many recordings, and then counted.
@@ -123,17 +123,20 @@ impl Results {
         self,
         legend: &Legend,
         records: impl Iterator<Item = crate::Result<Record>>,
+        survey: &mut Survey,
         incomplete: bool,
     ) -> Result<()> {
         if let Some(mut destination) = self.destination {
-            say_kept(destination.write(legend, records, incomplete)?);
+            say_kept(destination.write(legend, records, survey, incomplete)?);
             return Ok(());
         }
         let mut writer = standard_writer(self.format, legend, self.recordings)?;
         for record in records {
-            writer.write(&record?)?;
+            let record = record?;
+            writer.write(&record)?;
+            survey.add(&record.name, &record.detection);
         }
-        Ok(writer.finish(None).map(drop)?)
+        Ok(writer.finish(survey, None).map(drop)?)
     }
 }
 
@@ -145,8 +148,15 @@ pub fn standard_writer(format: Format, legend: &Legend, recordings: usize) -> Re
     Ok(Writer::new(BufWriter::new(io::stdout()), format, legend)?)
 }
 
-pub fn say_kept(previous: Option<PathBuf>) {
-    previous.inspect(|previous| note(format_args!("the earlier table is kept as {}", previous.display())));
+pub fn say_kept(previous: Vec<PathBuf>) {
+    previous.iter().for_each(|previous| note(format_args!("the earlier table is kept as {}", previous.display())));
+}
+
+/// Rows as the table that a file's name asks for: with commas for `.csv`, and otherwise with tabs.
+pub fn table_bytes(path: &Path, rows: impl Iterator<Item = Vec<String>>) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    crate::output::rows(&mut bytes, Format::of(path).unwrap_or(Format::Tsv), rows)?;
+    Ok(bytes)
 }
 
 /// How recordings are to be read.

@@ -4,17 +4,20 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use crate::audio::{self, Recording};
+use crate::events::Thresholds;
 use crate::features::Features;
-use crate::output::{Batch, Destination, Format, Record, Shard};
+use crate::output::{Batch, Destination, Format, Record, Shard, Survey};
 use crate::pipeline::{Detail, Legend, Options, Recogniser, Stages};
 use anyhow::{Result, bail, ensure};
+use clap::CommandFactory;
 
 use super::backend::{Choice, Device};
 use super::files::{Reading, ensure_searched, find, is_standard, say_kept, standard_writer};
 use super::live::Pipe;
 use super::run::{Totals, listen};
+use super::settings::describe;
 use super::show::note;
-use super::summary::Summary;
+use super::terminal::Summary;
 use crate::lab::bench::Size;
 use crate::model::Model;
 
@@ -32,6 +35,9 @@ pub struct Job {
     /// Leave out events of lower confidence: fewer false ones, and more missed
     #[arg(long, value_name = "P", default_value_t = 0.0)]
     min_confidence: f32,
+    /// Keep each class's events from its threshold in this table on, as `eval` writes it; a low one finds more than usual
+    #[arg(long, value_name = "FILE")]
+    thresholds: Option<PathBuf>,
     #[command(flatten)]
     reading: Reading,
     /// Take only the Ith of N shares of the recordings, counting from 1; `overhear merge` joins the results
@@ -64,8 +70,13 @@ impl Job {
     /// Runs the recogniser that `make` readies over the recordings or the live feed.
     pub fn run<S: Stages>(&self, task: Task, make: impl Fn(&Options) -> crate::Result<Recogniser<S>>) -> Result<()> {
         let (channel, time_expansion) = (self.reading.channel(), self.reading.expansion.factor);
-        let Task { features, model, options, protected } = task;
-        let options = Options { channel, time_expansion, min_confidence: self.min_confidence, ..options };
+        let Task { features, model, options, mut protected } = task;
+        let thresholds = self.thresholds.as_deref().map(Thresholds::read).transpose()?.unwrap_or_default();
+        protected.extend(self.thresholds.as_deref());
+        for name in thresholds.0.keys().filter(|name| thresholds.bar(name)) {
+            note(format_args!("warning: no event of {name:?} can pass its threshold, so the class is left out"));
+        }
+        let options = Options { channel, time_expansion, min_confidence: self.min_confidence, thresholds, ..options };
         let open = |detail: Detail, recordings: usize, seconds: f64| {
             let job = model.map(|model| Size::of_job(model, &options, recordings, seconds));
             self.device.open(self.backend, job, Options { detail, ..options.clone() }, &make)
@@ -81,7 +92,7 @@ impl Job {
             ensure!(time_expansion.is_none(), "--time-expansion is for files: give a feed's true rate with --raw-rate");
             return self.pipe.listen(channel, &open(Detail::Events, 1, 0.0)?);
         }
-        ensure!(self.pipe.raw_rate.is_none(), "--raw-rate is for a live feed: give - as the input");
+        self.pipe.ensure_unused()?;
         let (recordings, unsearched) = find(&self.inputs)?;
         let (seconds, format) =
             (audio::estimate_seconds(&recordings, time_expansion), self.format().unwrap_or(Format::Tsv));
@@ -93,9 +104,15 @@ impl Job {
         let legend = recogniser.front.stages.legend();
         let share: Vec<Recording> =
             self.shard.unwrap_or(Shard::WHOLE).deal(&recordings).map(|(_, recording)| recording.clone()).collect();
+        let mut survey = Survey::new(&recordings, describe(super::Arguments::command(), &legend, &options.thresholds));
+        survey.recordings.retain(|one| share.binary_search_by(|own| audio::name_order(&own.name, &one.name)).is_ok());
         let Some(destination) = destination else {
             let format = self.format.or(self.output.as_ref().map(|_| format));
-            return conclude(&to_standard_output(&recogniser, &share, format, &legend)?, share.len(), unsearched);
+            return conclude(
+                &to_standard_output(&recogniser, &share, format, &legend, &mut survey)?,
+                share.len(),
+                unsearched,
+            );
         };
 
         let (run, chosen) = (recogniser.fingerprint(), recogniser.backend().name());
@@ -114,9 +131,10 @@ impl Job {
                 }
             }
         }
-        let mut totals = listen(&recogniser, &pending, |record| Ok(batch.add(record, &recogniser.backend())?))?;
+        let mut totals =
+            listen(&recogniser, &pending, &mut survey, |record| Ok(batch.add(record, &recogniser.backend())?))?;
         totals.read += resumed;
-        say_kept(batch.finish(unsearched > 0)?);
+        say_kept(batch.finish(&mut survey, unsearched > 0)?);
         conclude(&totals, share.len(), unsearched)
     }
 }
@@ -126,10 +144,11 @@ fn to_standard_output(
     recordings: &[Recording],
     format: Option<Format>,
     legend: &Legend,
+    survey: &mut Survey,
 ) -> Result<Totals> {
     if format.is_none() && io::stdout().is_terminal() {
         let mut summary = Summary::default();
-        let totals = listen(recogniser, recordings, |record: Record| {
+        let totals = listen(recogniser, recordings, survey, |record: Record| {
             summary.add(record);
             Ok(())
         })?;
@@ -137,8 +156,8 @@ fn to_standard_output(
         return Ok(totals);
     }
     let mut writer = standard_writer(format.unwrap_or(Format::Tsv), legend, recordings.len())?;
-    let totals = listen(recogniser, recordings, |record| Ok(writer.write(&record)?))?;
-    writer.finish(None)?;
+    let totals = listen(recogniser, recordings, survey, |record| Ok(writer.write(&record)?))?;
+    writer.finish(survey, None)?;
     Ok(totals)
 }
 

@@ -37,7 +37,7 @@ pub fn run(Arguments { parts, output, format }: &Arguments) -> Result<()> {
     let records = merged.records().inspect(|record| {
         record.iter().for_each(|record| notes.print(record.name.as_ref(), &record.detection.notes));
     });
-    results.write(&merged.legend, records, merged.missing != Some(0))?;
+    results.write(&merged.legend, records, &mut merged.survey()?, merged.missing != Some(0))?;
     let missing = merged.missing.unwrap_or(0);
     ensure!(
         missing == 0,

@@ -58,7 +58,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     };
     let made = (0..scenes).into_par_iter().map(make).collect::<Result<Vec<_>>>()?;
     let mut truth = Destination::new(&output.join("truth.tsv"), Format::Tsv, &[], [])?;
-    truth.write(&Legend::none(), made.into_iter().map(Ok), false)?;
+    truth.write(&Legend::none(), made.into_iter().map(Ok), &mut Default::default(), false)?;
     note(format_args!("wrote {scenes} scenes and truth.tsv to {}", output.display()));
     Ok(())
 }

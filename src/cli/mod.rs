@@ -13,10 +13,14 @@ mod job;
 mod live;
 mod merge;
 mod mix;
+mod report;
 mod run;
+mod settings;
 mod show;
 mod simulate;
 mod summary;
+mod terminal;
+mod thresholds;
 mod train;
 mod values;
 mod words;
@@ -44,7 +48,9 @@ const EXAMPLES: &str = "Examples:
   overhear demo
   overhear train clips -o garden.model
   overhear detect recordings -m garden.model -o found.tsv
-  overhear eval truth.tsv found.tsv";
+  overhear report found.tsv recordings --sample 30 -o review.html
+  overhear eval verdicts.tsv found.tsv --thresholds thresholds.tsv
+  overhear summary found.tsv --thresholds thresholds.tsv -o days.csv";
 
 #[derive(Subcommand)]
 enum Command {
@@ -61,11 +67,15 @@ enum Command {
     Alarms(alarms::Arguments),
     /// Describe a recording or a model
     Info(info::Arguments),
+    /// Make a report to review, from any table of events
+    Report(report::Arguments),
+    /// Count events by site, day and hour, with zeros and minutes recorded
+    Summary(summary::Arguments),
     /// Cut events into class folders of clips, to review and to train on
     Clips(clips::Arguments),
     /// Join the results of shards
     Merge(merge::Arguments),
-    /// Score detected events against the truth
+    /// Score detected events against the truth or verdicts, and choose thresholds
     Eval(eval::Arguments),
     /// Mix labelled scenes from clips
     Mix(mix::Arguments),
@@ -121,6 +131,8 @@ fn run(Arguments { command, threads }: Arguments) -> Result<()> {
         Command::Words(command) => words::run(&command),
         Command::Alarms(arguments) => alarms::run(&arguments),
         Command::Info(arguments) => info::run(&arguments),
+        Command::Report(arguments) => report::run(&arguments),
+        Command::Summary(arguments) => summary::run(&arguments),
         Command::Clips(arguments) => clips::run(&arguments),
         Command::Merge(arguments) => merge::run(&arguments),
         Command::Demo(arguments) => demo::run(&arguments),

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use crate::audio::{self, Recording};
-use crate::output::Record;
+use crate::output::{Record, Survey};
 use crate::pipeline::{Recogniser, Stages};
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -23,6 +23,7 @@ pub struct Totals {
 pub fn listen(
     detector: &Recogniser<impl Stages>,
     recordings: &[Recording],
+    survey: &mut Survey,
     mut keep: impl FnMut(Record) -> Result<()>,
 ) -> Result<Totals> {
     let bar = ProgressBar::new(0).with_style(ProgressStyle::with_template("{wide_bar} {percent}%, {msg}, {eta} left")?);
@@ -45,9 +46,13 @@ pub fn listen(
                 totals.read += 1;
                 totals.events += detection.events.len();
                 totals.seconds += detection.duration;
+                survey.add(&recording.name, &detection);
                 kept = keep(Record::new(recording, detection));
             }
-            Err(error) => bar.suspend(|| show::error(error)),
+            Err(error) => {
+                survey.fail(&recording.name, &error);
+                bar.suspend(|| show::error(error));
+            }
         }
         if kept.is_ok() { std::ops::ControlFlow::Continue(()) } else { std::ops::ControlFlow::Break(()) }
     });

@@ -101,8 +101,8 @@ fn panels(result: &Simulation) -> [Panel; 2] {
     let panel = |title: &str, y: &str, lines| Panel {
         title: format!("{:?} sources: {title}", result.generator),
         axes: ["time step".into(), y.into()],
-        logarithmic: false,
         lines,
+        ..Panel::default()
     };
     let counts = vec![
         ("truth".into(), stairs(&result.first_run, 0.0)),

@@ -5,7 +5,7 @@ use clap::builder::PossibleValue;
 
 use crate::audio::Encoding;
 use crate::lab::simulate::Generator;
-use crate::output::Format;
+use crate::output::{By, Format, Measure};
 use crate::train::{Preset, Unlabelled};
 use crate::{alarms, words};
 
@@ -33,6 +33,21 @@ values! {
         Frames "frames" "A table for each recording, of every class's probability in every frame"
         Counts "counts" "The number of sources in every frame, its probability, and the classes"
         Html "html" "A self-contained report, with spectrograms and sound"
+    }
+    By {
+        Site "site" "The recording's folder"
+        Recording "recording" "The recording"
+        Month "month" "The calendar month"
+        Week "week" "The week, named by its Monday"
+        Day "day" "The date on the recorder's clock"
+        Night "night" "From noon to noon, named by its evening"
+        Hour "hour" "The hour of the day, from 0 to 23"
+    }
+    Measure {
+        Presence "presence" "1 where the class was found, and 0 where it was not"
+        Events "events" "The number of events"
+        Seconds "seconds" "Their length"
+        Minutes "minutes" "The time recorded"
     }
     Encoding {
         U8 "u8" "Unsigned 8-bit"

@@ -1,12 +1,14 @@
 //! Scoring detected events against the truth. Segment and event measures are those of sed_eval.
 
 mod alarms;
+mod curves;
 mod matching;
 mod segments;
 
 use std::collections::{BTreeMap, HashMap};
 
 pub use alarms::{AlarmErrors, alarm_errors};
+pub use curves::{Curves, Estimate, Point, curves_from_truth, curves_from_verdicts, threshold_for};
 use serde::Serialize;
 
 use crate::error::Result;

@@ -43,6 +43,12 @@ pub struct Columns {
     pub clock: Option<usize>,
     pub frequencies: Option<usize>,
     pub period: Option<usize>,
+    /// The lowest and highest frequency of a box.
+    pub band: Option<[usize; 2]>,
+    pub verdict: Option<usize>,
+    pub weight: Option<usize>,
+    pub stratum_size: Option<usize>,
+    pub doubtful: Option<usize>,
 }
 
 impl Columns {
@@ -64,6 +70,11 @@ impl Columns {
             clock: None,
             frequencies: None,
             period: None,
+            band: None,
+            verdict: None,
+            weight: None,
+            stratum_size: None,
+            doubtful: None,
         }
     }
 
@@ -110,9 +121,18 @@ impl Columns {
             clock: position("clocktime"),
             frequencies: position("frequencieshz"),
             period: position("periods"),
+            band: find(&["lowhz", "lowfreqhz"]).zip(find(&["highhz", "highfreqhz"])).map(Into::into),
+            verdict: position("verdict"),
+            weight: position("weight"),
+            stratum_size: position("stratumsize"),
+            doubtful: position("doubtful"),
         };
         let (End::Offset(end) | End::Duration(end)) = end;
-        let mut used = [onset, end].into_iter().chain(columns.labels.first().copied()).chain(columns.recording);
+        let mut used = [onset, end]
+            .into_iter()
+            .chain(columns.labels.first().copied())
+            .chain(columns.recording)
+            .chain(columns.verdict);
         Some(match (used.find(|&column| names[column + 1..].contains(&names[column])), label) {
             (Some(column), _) => Err(format!("two columns are called {:?}", &header[column])),
             (_, Some(label)) if columns.labels.is_empty() => {
@@ -141,6 +161,6 @@ impl Columns {
 }
 
 /// A column's name without case, spaces and punctuation.
-fn plain(name: &str) -> String {
+pub fn plain(name: &str) -> String {
     name.to_lowercase().chars().filter(|c| c.is_alphanumeric()).collect()
 }

@@ -12,10 +12,12 @@ pub const EXTENSIONS: [&str; 4] = ["txt", "tsv", "csv", "jsonl"];
 /// What Raven and BirdNET put after a recording's name starts with one of these.
 const ADDITIONS: [&str; 4] = [".birdnet.selection.", ".birdnet.results", ".table.", ".selections"];
 
-/// Whether a file in a folder of labels is one that a recorder or BirdNET leaves there.
+/// Whether a file in a folder of labels is one that a recorder, BirdNET or a run of ours leaves there.
 pub fn is_settings(name: &str) -> bool {
     let file = name.rsplit('/').next().unwrap_or(name).to_lowercase();
-    ["config.txt", "_summary.txt", "birdnet_analysis_params.csv"].iter().any(|end| file.ends_with(end))
+    ["config.txt", "_summary.txt", "birdnet_analysis_params.csv", ".recordings.tsv", ".recordings.csv"]
+        .iter()
+        .any(|end| file.ends_with(end))
 }
 
 /// A label file's name, less its extension and what other programs add.

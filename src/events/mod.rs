@@ -5,7 +5,10 @@ mod label_files;
 mod names;
 mod read;
 mod rows;
+mod sheet;
 mod spelling;
+mod thresholds;
+mod verdict;
 
 pub(crate) use label_files::label_file_stem;
 pub(crate) use names::Names;
@@ -13,7 +16,11 @@ pub use read::{Table, read_table, read_table_by};
 pub(crate) use read::{UNNAMED, is_table, read_text};
 pub(crate) use rows::unquoted;
 use serde::{Deserialize, Serialize, Serializer};
+pub(crate) use sheet::{has_columns, read_sheet};
 pub(crate) use spelling::check_spelling;
+pub use thresholds::{Threshold, Thresholds};
+pub use verdict::{Review, Verdict};
+pub(crate) use verdict::{is_reviewed_mark, stratum};
 
 use crate::clock::Clock;
 
@@ -40,6 +47,12 @@ pub struct Event {
     /// The seconds after which an alarm's pattern repeats, if it does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub period_s: Option<f32>,
+    /// Its lowest and highest hertz, where it was detected in a file or drawn as a box.
+    #[serde(skip)]
+    pub band_hz: Option<[f32; 2]>,
+    /// What a verdict table says of it.
+    #[serde(skip)]
+    pub review: Option<Box<Review>>,
 }
 
 impl Event {
@@ -65,7 +78,19 @@ impl Event {
             clock_time: None,
             frequencies_hz: Vec::new(),
             period_s: None,
+            band_hz: None,
+            review: None,
         }
+    }
+
+    /// Its verdict, if it is from a verdict table.
+    pub fn verdict(&self) -> Option<&Verdict> {
+        self.review.as_ref().map(|review| &review.verdict)
+    }
+
+    /// What tells it from its recording's other events, in any table that holds it.
+    pub(crate) fn key(&self) -> (i64, i64, &str) {
+        ((self.onset * 1e3).round() as i64, (self.offset * 1e3).round() as i64, &self.label)
     }
 }
 

@@ -9,7 +9,9 @@ use serde::Deserialize;
 
 use super::columns::{Columns, End};
 use super::label_files::{EXTENSIONS, is_settings, recording_of};
-use super::rows::{Layout, number};
+use super::rows::{Layout, flag, number};
+
+use super::verdict::{Review, Verdict, check_verdicts};
 use super::{Event, restore};
 use crate::audio::{files_below, tail};
 use crate::error::{Error, Result};
@@ -53,6 +55,8 @@ pub fn read_table_by(path: &Path, label_column: Option<&str>) -> Result<Table> {
         parse(&read_text(&file)?, &tail(&file, depth), label_column, &mut table)
             .map_err(|problem| Error::content(&file, problem))?;
     }
+    let verdicts = table.values().flatten().filter_map(|event| Some((event.label.as_str(), event.verdict()?)));
+    check_verdicts(verdicts).map_err(|problem| Error::content(path, problem))?;
     Ok(table)
 }
 
@@ -189,7 +193,22 @@ impl Row<'_> {
             clock_time: self.cell(columns.clock).parse().ok(),
             frequencies_hz: self.cell(columns.frequencies).split(' ').filter_map(|hz| hz.parse().ok()).collect(),
             period_s: number(columns.period),
+            band_hz: columns
+                .band
+                .and_then(|[low, high]| Some([number(Some(low))?, number(Some(high))?]))
+                .filter(|[low, high]| low < high),
+            review: self.review(label),
             ..Event::new(onset, offset, label)
+        }))
+    }
+
+    fn review(&self, label: &str) -> Option<Box<Review>> {
+        let count = |column: Option<usize>| number(self.cell(column)).filter(|count| (1e-3..1e12).contains(count));
+        Some(Box::new(Review {
+            verdict: Verdict::of(restore(self.cell(self.columns.verdict?)), label),
+            weight: count(self.columns.weight),
+            stratum_size: count(self.columns.stratum_size),
+            doubtful: flag(self.cell(self.columns.doubtful)).unwrap_or(false),
         }))
     }
 

@@ -6,9 +6,9 @@ use super::columns::Columns;
 use super::defuse;
 
 /// The header may follow this many rows of titles.
-const TITLE_ROWS: usize = 20;
+pub const TITLE_ROWS: usize = 20;
 
-const DELIMITERS: [u8; 3] = [b'\t', b';', b','];
+pub const DELIMITERS: [u8; 3] = [b'\t', b';', b','];
 
 /// How a table is laid out.
 pub struct Layout {
@@ -78,14 +78,14 @@ impl Layout {
     }
 }
 
-fn split(text: &str, delimiter: u8, quoting: bool) -> impl Iterator<Item = StringRecord> {
+pub fn split(text: &str, delimiter: u8, quoting: bool) -> impl Iterator<Item = StringRecord> {
     let mut reader = csv::ReaderBuilder::new();
     reader.delimiter(delimiter).quoting(quoting).has_headers(false).flexible(true).trim(csv::Trim::All);
     reader.from_reader(text.as_bytes()).into_records().flatten().filter(|row| row.iter().any(|cell| !cell.is_empty()))
 }
 
 /// Gives the line of each row in turn. The CSV reader's own count is short after a blank line or a carriage return.
-fn line_counter(text: &str) -> impl FnMut(&StringRecord) -> usize {
+pub fn line_counter(text: &str) -> impl FnMut(&StringRecord) -> usize {
     let (mut line, mut counted) = (1, 0);
     move |row| {
         let rest = &text[row.position().map_or(0, csv::Position::byte) as usize..];
@@ -98,7 +98,18 @@ fn line_counter(text: &str) -> impl FnMut(&StringRecord) -> usize {
 
 /// A cell's number, with a decimal point or comma.
 pub fn number(cell: &str) -> Option<f64> {
-    cell.replace(',', ".").parse().ok().filter(|number: &f64| number.is_finite())
+    if cell.contains(',') { cell.replace(',', ".").parse() } else { cell.parse() }
+        .ok()
+        .filter(|number: &f64| number.is_finite())
+}
+
+/// A cell's yes or no.
+pub fn flag(cell: &str) -> Option<bool> {
+    match cell.to_lowercase().as_str() {
+        "true" | "yes" | "1" => Some(true),
+        "false" | "no" | "0" => Some(false),
+        _ => None,
+    }
 }
 
 /// The first of two numbers side by side.

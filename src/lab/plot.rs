@@ -26,6 +26,10 @@ pub struct Panel {
     pub axes: [String; 2],
     pub logarithmic: bool,
     pub lines: Vec<(String, Vec<(f64, f64)>)>,
+    /// For the first lines, the low and high ends of a band round each.
+    pub intervals: Vec<Vec<(f64, [f64; 2])>>,
+    /// Whether both axes run from 0 to 1.
+    pub shares: bool,
 }
 
 pub fn svg(panels: &[Panel]) -> Result<String> {
@@ -54,7 +58,13 @@ fn draw(
         let values = panel.lines.iter().flat_map(|(_, points)| points).map(|point| place(pick(point)));
         let (low, high) = values.fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)));
         let span = if high > low { high - low } else { 1.0 };
-        if low > high { 0.0..1.0 } else { low - 0.02 * span..low + (1.02 + headroom) * span }
+        if panel.shares {
+            0.0..1.005
+        } else if low > high {
+            0.0..1.0
+        } else {
+            low - 0.02 * span..low + (1.02 + headroom) * span
+        }
     };
     let mut chart = ChartBuilder::on(area)
         .caption(&panel.title, ("sans-serif", 18))
@@ -69,15 +79,19 @@ fn draw(
         .x_label_formatter(&label)
         .y_label_formatter(&label)
         .draw()?;
+    for (interval, colour) in panel.intervals.iter().zip(COLOURS.iter().cycle()) {
+        let edge = |end: usize| interval.iter().map(move |&(x, ends)| (place(x), place(ends[end])));
+        chart.draw_series([Polygon::new(edge(0).chain(edge(1).rev()).collect::<Vec<_>>(), colour.mix(0.14))])?;
+    }
     for ((name, points), colour) in panel.lines.iter().zip(COLOURS.iter().cycle()) {
         let style = colour.stroke_width(2);
         let line = LineSeries::new(points.iter().map(|&(x, y)| (place(x), place(y))), style);
-        let line = line.point_size(if points.len() < 20 { 3 } else { 0 });
+        let line = line.point_size(if points.len() < 20 && !panel.shares { 3 } else { 0 });
         chart.draw_series(line)?.label(name).legend(move |(x, y)| PathElement::new([(x, y), (x + 18, y)], style));
     }
     let mut legend = chart.configure_series_labels();
     legend
-        .position(SeriesLabelPosition::UpperLeft)
+        .position(if panel.shares { SeriesLabelPosition::LowerLeft } else { SeriesLabelPosition::UpperLeft })
         .label_font(("sans-serif", 14))
         .background_style(WHITE.mix(0.85))
         .draw()

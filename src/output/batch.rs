@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::journal::{self, Ending, Entry, Header, Journal, Stored};
 use super::shard::Shard;
+use super::survey::Survey;
 use super::{Destination, Record};
 use crate::audio::Recording;
 use crate::engine::Backend;
@@ -27,7 +28,7 @@ impl<'a> Batch<'a> {
     /// Opens the journal. Earlier work in it is kept if `run`, which must tell the model and all settings that change
     /// a result, is the same, and so is `backend` where it names one.
     pub fn open(
-        destination: Destination,
+        mut destination: Destination,
         recordings: &'a [Recording],
         shard: Option<Shard>,
         (run, backend): (&str, Option<&str>),
@@ -45,6 +46,7 @@ impl<'a> Batch<'a> {
         let mut path = Journal::beside(&destination.path);
         if let (true, Some(Shard { number, of })) = (destination.folder.is_some(), shard) {
             path.set_extension(format!("{number}-of-{of}.journal"));
+            destination.survey = path.with_extension("recordings.tsv");
         }
         let stamp = |(_, recording): (usize, &'a Recording)| {
             (recording.name.as_str(), journal::stamp(&recording.path).unwrap_or_default())
@@ -82,15 +84,15 @@ impl<'a> Batch<'a> {
     /// written.
     ///
     /// The journal is removed, unless it is a shard's or would spare work next time.
-    pub fn finish(mut self, may_lack: bool) -> Result<Option<PathBuf>> {
+    pub fn finish(mut self, survey: &mut Survey, may_lack: bool) -> Result<Vec<PathBuf>> {
         let done = self.header.shard.deal(self.recordings).filter(|(_, recording)| self.is_done(recording));
         let done: Vec<(usize, String)> = done.map(|(position, recording)| (position, recording.name.clone())).collect();
         let incomplete = may_lack || done.len() < self.stamps.len();
         if done.is_empty() && incomplete && !self.sharded {
-            return self.journal.remove().map(|()| None);
+            return self.journal.remove().map(|()| Vec::new());
         }
         let records = done.iter().map(|(_, name)| self.journal.record(name, &self.header));
-        let previous = self.destination.write(&self.header.legend, records, incomplete)?;
+        let previous = self.destination.write(&self.header.legend, records, survey, incomplete)?;
         if self.sharded {
             let names: Vec<&str> = self.recordings.iter().map(|recording| recording.name.as_str()).collect();
             let names_checksum = crc32fast::hash(names.join("\0").as_bytes());

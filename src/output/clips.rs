@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
+use super::ledger::Ledger;
 use crate::audio::{self, Reader, Recording};
 use crate::error::{Error, Result, within};
 use crate::events::{Event, Names, Table};
@@ -35,7 +36,7 @@ pub struct Selection {
 #[derive(Debug, Default)]
 pub struct Outcome {
     pub written: usize,
-    /// Clips that were already there, and were left as they are.
+    /// Clips that were cut before, and were left as and where they are.
     pub existing: usize,
     /// A reason for each recording that gave none, or not all, of its clips.
     pub failures: Vec<Error>,
@@ -50,11 +51,13 @@ pub fn cut(table: &Table, recordings: &[Recording], folder: &Path, options: &Sel
     within("the padding in seconds", options.pad, 0.0, 60.0)?;
     within("a clip's length in seconds", options.longest, 0.01, 600.0)?;
     let names = Names::new(recordings.iter().map(|recording| recording.name.as_str()));
+    let ledger = Ledger::open(folder)?;
     let cut_one = |(name, events): (&String, &Vec<Event>)| {
         let mut outcome = Outcome::default();
         let missing = || Error::Invalid(format!("the recording {name:?} is not among the inputs"));
         let index = names.find(name).and_then(|index| index.ok_or_else(missing));
-        let done = index.and_then(|index| cut_recording(&recordings[index], events, folder, options, &mut outcome));
+        let done =
+            index.and_then(|index| cut_recording(&recordings[index], events, (folder, &ledger), options, &mut outcome));
         Outcome { failures: done.err().into_iter().collect(), ..outcome }
     };
     Ok(table.par_iter().filter(|(_, events)| !events.is_empty()).map(cut_one).reduce(
@@ -71,7 +74,7 @@ pub fn cut(table: &Table, recordings: &[Recording], folder: &Path, options: &Sel
 fn cut_recording(
     recording: &Recording,
     events: &[Event],
-    folder: &Path,
+    (folder, ledger): (&Path, &Ledger),
     options: &Selection,
     outcome: &mut Outcome,
 ) -> Result<()> {
@@ -88,20 +91,31 @@ fn cut_recording(
         if samples.is_empty() {
             return Err(Error::content(&recording.path, format!("there is no audio in the event at {onset} s")));
         }
-        let class = folder.join(fitted(&safe_name(label), 0));
+        let (label, stem) = (fitted(&safe_name(label), 0), format!("{name}@{onset:.3}"));
+        let [start, from, to] = [span(&events[index]).start, *onset, events[index].offset.min(onset + 0.01)]
+            .map(|seconds| (seconds * f64::from(sample_rate)).round() as usize);
+        // A point has no samples of its own, but it always has padding.
+        let own = samples.iter().skip(from - start).take(if to > from { to - from } else { MOMENT });
+        let (class, mark) = (folder.join(&label), Ledger::mark(&stem, &Vec::from_iter(own.copied())));
+        let is_same = |path: &Path| {
+            audio::load(path, sample_rate).is_ok_and(|old| holds(&old, &samples) || holds(&samples, &old))
+        };
+        let had = ledger.had(&stem, &mark, &label, is_same);
         // Recorders that keep one schedule give their files the same names.
-        for number in 1.. {
+        for number in (1..).take_while(|_| !had) {
             let counter = if number > 1 { format!("-{number}") } else { String::new() };
-            let path = class.join(format!("{name}@{onset:.3}{counter}.wav"));
+            let path = class.join(format!("{stem}{counter}.wav"));
             if !path.exists() {
                 std::fs::create_dir_all(&class).map_err(Error::io(&class))?;
-                return audio::save(&path, &samples, sample_rate).map(|()| outcome.written += 1);
-            } else if audio::load(&path, sample_rate).is_ok_and(|old| holds(&old, &samples) || holds(&samples, &old)) {
+                audio::save(&path, &samples, sample_rate)?;
+                outcome.written += 1;
+                return ledger.add(&mark, &label);
+            } else if is_same(&path) {
                 break;
             }
         }
         outcome.existing += 1;
-        Ok(())
+        ledger.add(&mark, &label)
     })?;
     outcome.notes.push((recording.path.clone(), reader.notes()));
     Ok(())

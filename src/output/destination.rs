@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::folder::Folder;
+use super::survey::Survey;
 use super::{Format, Record, Writer};
 use crate::error::{Error, Result};
 use crate::file::{AtomicFile, start_of};
@@ -15,6 +16,8 @@ pub struct Destination {
     format: Format,
     pub(super) path: PathBuf,
     pub(super) folder: Option<Folder>,
+    /// Where the table of recordings goes.
+    pub(super) survey: PathBuf,
 }
 
 impl Destination {
@@ -43,23 +46,41 @@ impl Destination {
         } else {
             AtomicFile::create_apart_from(path, format.file_kind(), inputs)?;
         }
-        Ok(Self { format, path: path.components().collect(), folder })
+        Survey::FILE.check(&Survey::beside(path))?;
+        Ok(Self { format, path: path.components().collect(), folder, survey: Survey::beside(path) })
     }
 
-    /// Writes all the records. A different table that is already there is kept under another name, which is returned,
-    /// if the records may be `incomplete` or it is a table of the user's.
+    /// Writes all the records, and then the table of recordings, if there are any in `survey`. Gives the names under which
+    /// earlier tables were kept.
     pub fn write(
         &mut self,
         legend: &Legend,
         records: impl Iterator<Item = Result<Record>>,
+        survey: &mut Survey,
+        incomplete: bool,
+    ) -> Result<Vec<PathBuf>> {
+        let events = self.write_events(legend, records, survey, incomplete)?;
+        let recordings = if survey.recordings.is_empty() { None } else { survey.write(&self.survey)? };
+        Ok(events.into_iter().chain(recordings).collect())
+    }
+
+    /// A different table that is already there is kept under another name, which is returned,
+    /// if the records may be `incomplete` or it is a table of the user's.
+    fn write_events(
+        &mut self,
+        legend: &Legend,
+        records: impl Iterator<Item = Result<Record>>,
+        survey: &mut Survey,
         incomplete: bool,
     ) -> Result<Option<PathBuf>> {
         let (path, format) = (&self.path, self.format);
         if let Some(folder) = &mut self.folder {
             for record in records {
                 let (record, mut writer) = (record?, Writer::new(Vec::new(), format, legend).map_err(Error::io(path))?);
-                let bytes = writer.write(&record).and_then(|()| writer.finish(None)).map_err(Error::io(path))?;
+                let bytes =
+                    writer.write(&record).and_then(|()| writer.finish(survey, None)).map_err(Error::io(path))?;
                 folder.write(&record.name, &bytes)?;
+                survey.add(&record.name, &record.detection);
             }
             return Ok(None);
         }
@@ -67,9 +88,11 @@ impl Destination {
         let folder = file.path().parent().map(Path::to_owned);
         let mut writer = Writer::new(file, format, legend).map_err(Error::io(path))?;
         for record in records {
-            writer.write(&record?).map_err(Error::io(path))?;
+            let record = record?;
+            writer.write(&record).map_err(Error::io(path))?;
+            survey.add(&record.name, &record.detection);
         }
-        let file = writer.finish(folder.as_deref()).map_err(Error::io(path))?;
+        let file = writer.finish(survey, folder.as_deref()).map_err(Error::io(path))?;
         let is_users = start_of(path)?.is_some_and(|start| !is_result(&String::from_utf8_lossy(&start), format));
         if incomplete || is_users { file.commit_keeping_previous() } else { file.commit().map(|()| None) }
     }

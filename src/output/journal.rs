@@ -69,18 +69,23 @@ struct StoredDetection {
     #[serde(flatten)]
     plain: Detection,
     detail: String,
+    /// Each event's, which the first release did not keep.
+    #[serde(default)]
+    bands_hz: Vec<Option<[f32; 2]>>,
 }
 
 impl Stored {
     pub fn new(Record { name, path, detection }: Record, backend: &Backend) -> Self {
         let probabilities = detection.probabilities.as_ref().map(|matrix| matrix.cells().to_vec());
         let bytes = probabilities.or(detection.spectrogram.as_ref().map(spectrogram_bytes)).unwrap_or_default();
-        let detection = StoredDetection { plain: detection, detail: BASE64_STANDARD.encode(bytes) };
+        let bands_hz = detection.events.iter().map(|event| event.band_hz).collect();
+        let detection = StoredDetection { plain: detection, bands_hz, detail: BASE64_STANDARD.encode(bytes) };
         Self { name, path, detection, backend: Some(backend.to_string()) }
     }
 
     fn restore(self, Header { detail, legend, .. }: &Header) -> Option<Record> {
         let (mut detection, bytes) = (self.detection.plain, BASE64_STANDARD.decode(self.detection.detail).ok()?);
+        detection.events.iter_mut().zip(self.detection.bands_hz).for_each(|(event, band)| event.band_hz = band);
         let rows = |width: usize| Matrix::from_shape_vec((bytes.len().checked_div(width)?, width), bytes).ok();
         let (bands, marked) = (legend.features.bands, legend.kind != Kind::Sounds);
         if *detail == Detail::Probabilities {

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::journal::{Ending, Header, Journal};
+use super::survey::{Run, Survey};
 use super::{Format, Record};
-use crate::audio::name_order;
+use crate::audio::{Recording, name_order};
 use crate::error::{Error, Result};
 use crate::events::{Table, read_table};
 use crate::pipeline::{Detection, Kind, Legend};
@@ -36,6 +37,8 @@ impl Merged {
     /// The journals that shards leave beside their outputs hold everything, so they give any format, and show whether a
     /// shard is missing. Tables without journals give the formats that list events alone.
     pub fn open(parts: &[PathBuf], format: Format) -> Result<Self> {
+        // A pattern such as `part*.tsv` also finds the shards' tables of recordings.
+        let parts = &Vec::from_iter(parts.iter().filter(|part| !Survey::is_name(part)).cloned())[..];
         let is_journal = |part: &Path| part.extension().is_some_and(|end| end == "journal");
         let mut journals: Vec<_> =
             parts.iter().map(|part| if is_journal(part) { part.into() } else { Journal::beside(part) }).collect();
@@ -106,6 +109,26 @@ impl Merged {
             inputs: parts.into(),
             source: Source::Tables(all),
         })
+    }
+
+    /// The shards' tables of recordings, joined. Without those, journals tell of the recordings that were read, and
+    /// tables of events tell too little for any.
+    pub fn survey(&self) -> Result<Survey> {
+        let part = |path: &PathBuf| {
+            if path.extension().is_some_and(|end| end == "journal") { path.with_extension("") } else { path.clone() }
+        };
+        let tables =
+            Vec::from_iter(self.inputs.iter().map(|path| Survey::beside(&part(path))).collect::<BTreeSet<_>>());
+        if tables.iter().all(|table| table.exists()) {
+            return Survey::read(&tables);
+        } else if let Source::Tables(_) = self.source {
+            return Ok(Survey::default());
+        }
+        let recording =
+            |record: Result<Record>| record.map(|Record { name, path, .. }| Recording { name, path: path.into() });
+        let classes = self.legend.classes.iter().map(|(name, _)| name.clone()).collect();
+        let run = Run { classes, sample_rate: Some(self.legend.features.sample_rate), ..Run::default() };
+        Ok(Survey::new(&self.records().map(recording).collect::<Result<Vec<_>>>()?, run))
     }
 
     pub fn records(&self) -> impl Iterator<Item = Result<Record>> {

@@ -3,22 +3,32 @@
 mod batch;
 pub mod clips;
 mod destination;
+mod feed;
 mod folder;
 mod format;
 mod frames;
 mod journal;
+mod ledger;
 mod merge;
 mod raven;
 mod report;
 mod shard;
+mod sites;
+mod summary;
+mod survey;
 mod tables;
 mod writer;
 
 pub use batch::Batch;
 pub use destination::Destination;
+pub use feed::{FeedClips, WallClock};
 pub use format::Format;
 pub use merge::Merged;
+pub use report::{Redraw, Report};
 pub use shard::Shard;
+pub use summary::{By, Measure, Summary};
+pub use survey::{Run, Survey};
+pub use tables::rows;
 pub use writer::Writer;
 
 use crate::audio::Recording;

@@ -31,7 +31,10 @@ pub fn selections(
     let seconds = (seconds * 1e3).round() / 1e3;
     let cells = |(number, event): (usize, &Event)| {
         let class = legend.classes.iter().find(|(name, _)| *name == event.label);
-        let [low, high] = class.map_or([legend.features.low_hz, legend.features.high_hz], |(_, range)| *range);
+        let [low, high] = event
+            .band_hz
+            .or(class.map(|(_, range)| *range))
+            .unwrap_or([legend.features.low_hz, legend.features.high_hz]);
         [
             number.to_string(),
             "Spectrogram 1".into(),

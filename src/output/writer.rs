@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::report::Report;
+use super::survey::Survey;
 use super::{Format, Record, frames, raven, tables};
 use crate::pipeline::Legend;
 
@@ -25,7 +26,13 @@ impl<'a, W: Write> Writer<'a, W> {
             Format::Counts => tables::row(&mut out, format, frames::COUNTS_HEADER),
             Format::Jsonl | Format::Audacity | Format::Frames | Format::Html => Ok(()),
         }?;
-        Ok(Self { out, format, legend, before: (0, 0.0), report: Report::default() })
+        Ok(Self {
+            out,
+            format,
+            legend,
+            before: (0, 0.0),
+            report: Report::new(legend.kind, legend.classes.iter().map(|(name, _)| name)),
+        })
     }
 
     pub fn write(&mut self, record: &Record) -> io::Result<()> {
@@ -37,16 +44,18 @@ impl<'a, W: Write> Writer<'a, W> {
             Format::Raven => raven::selections(out, self.legend, record, self.before)?,
             Format::Frames => frames::probabilities(out, self.legend, record)?,
             Format::Counts => frames::counts(out, self.legend, record)?,
-            Format::Html => self.report.add(&record.name, Path::new(&record.path), detection.clone()),
+            Format::Html => {
+                self.report.add(&record.name, Path::new(&record.path), detection.clone(), self.legend.features)
+            }
         }
         self.before = (self.before.0 + detection.events.len(), self.before.1 + detection.duration);
         Ok(())
     }
 
     /// Ends the output, and gives the stream back. A report links to recordings from `folder`, where it will be kept.
-    pub fn finish(mut self, folder: Option<&Path>) -> io::Result<W> {
+    pub fn finish(mut self, survey: &Survey, folder: Option<&Path>) -> io::Result<W> {
         if self.format == Format::Html {
-            self.report.write(&mut self.out, self.legend, folder)?;
+            self.report.write(&mut self.out, survey, folder)?;
         }
         self.out.flush()?;
         Ok(self.out)

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
-use super::detection::{Detail, levels};
+use super::detection::levels;
 use super::options::Options;
 use super::stages::{Piece, Plan, Stages};
 use crate::audio::{self, Blocks, Input, RATES, Summary};
@@ -31,9 +31,9 @@ pub struct FrontEnd<S> {
 /// A piece that is ready for inference.
 pub struct Extracted<F> {
     pub features: F,
-    /// The frames of its core, and their spectrogram if one is wanted.
+    /// The frames of its core, and their levels.
     frames: usize,
-    pub levels: Option<Matrix<u8>>,
+    pub levels: Matrix<u8>,
 }
 
 /// What one round of reading got from one recording.
@@ -142,8 +142,7 @@ impl<S: Stages> FrontEnd<S> {
             (self.extractor.mean_power(&{ channels }, sample_rate)?, Vec::new())
         };
         let core = core.start.min(power.nrows())..core.end.min(power.nrows());
-        let levels =
-            matches!(self.options.detail, Detail::Spectrogram { .. }).then(|| levels(&power.copy_rows(core.clone())));
+        let levels = levels(&power.copy_rows(core.clone()));
         let (frames, bands) = (core.len(), self.bands(sample_rate)?);
         Ok(Extracted {
             features: self.stages.features(Piece { number, first, samples, power, bands, core })?,

@@ -145,8 +145,7 @@ impl<S: Stages> Listener<S> {
         for (event, over) in
             closed.into_iter().map(|event| (event, true)).chain(open.into_iter().map(|event| (event, false)))
         {
-            if event.confidence >= Some(self.front.options.min_confidence) && self.announced.insert(event.label.clone())
-            {
+            if self.front.options.keep(&event) && self.announced.insert(event.label.clone()) {
                 updates.push(Update::Start(event.clone()));
             }
             if over && self.announced.remove(&event.label) {

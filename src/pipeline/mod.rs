@@ -1,6 +1,7 @@
 //! The way from files, samples and live feeds to events, once for every recogniser.
 
 mod accumulate;
+mod band;
 mod batches;
 mod detection;
 mod live;
@@ -10,7 +11,8 @@ mod stages;
 mod threshold;
 pub mod tones;
 
-pub use detection::{Detail, Detection, Mark, SPECTROGRAM_STEP_DB, Spectrogram};
+pub use accumulate::append_pooled;
+pub use detection::{Detail, Detection, Mark, SPECTROGRAM_STEP_DB, Spectrogram, levels};
 pub use live::{Listener, Update};
 pub use options::Options;
 pub use recogniser::Recogniser;

@@ -2,6 +2,7 @@
 
 use super::detection::Detail;
 use crate::engine::Backend;
+use crate::events::{Event, Thresholds};
 
 /// How to detect.
 #[derive(Clone, Debug, Default)]
@@ -20,8 +21,22 @@ pub struct Options {
     pub time_expansion: Option<u32>,
     /// Events of lower confidence are left out.
     pub min_confidence: f32,
+    /// So are events below their class's threshold.
+    pub thresholds: Thresholds,
+    /// Whether to give doubtful events too: those that fall short of the model's own rule for an event.
+    pub doubtful: bool,
     /// Seconds from one cut of a long recording to the next, if not the usual.
     pub stream_seconds: Option<f64>,
     /// What to keep besides events.
     pub detail: Detail,
+}
+
+impl Options {
+    pub(crate) fn keep(&self, event: &Event) -> bool {
+        event.confidence >= Some(self.min_confidence) && self.thresholds.keep(&event.label, event.confidence)
+    }
+
+    pub(crate) fn want_doubtful(&self, label: &str) -> bool {
+        self.doubtful || self.thresholds.0.get(label).is_some_and(|threshold| threshold.doubtful)
+    }
 }

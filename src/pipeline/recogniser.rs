@@ -12,7 +12,7 @@ use super::options::Options;
 use super::stages::Stages;
 use crate::audio::{Input, Recording};
 use crate::engine::Backend;
-use crate::error::{Result, within};
+use crate::error::{Error, Result, within};
 use crate::features::Extractor;
 
 /// Finds events in samples, files and live feeds, on the threads of the current rayon pool.
@@ -23,6 +23,12 @@ pub struct Recogniser<S> {
 impl<S: Stages> Recogniser<S> {
     pub(crate) fn with_stages(stages: S, options: &Options) -> Result<Self> {
         within("the least confidence", options.min_confidence, 0.0, 1.0)?;
+        let classes = stages.legend().classes;
+        if let Some(stranger) = options.thresholds.0.keys().find(|&name| classes.iter().all(|class| class.0 != *name)) {
+            return Err(Error::Invalid(format!(
+                "there is a threshold for {stranger:?}, and the model has no such class"
+            )));
+        }
         let mut plan = stages.plan();
         if let Some(seconds) = options.stream_seconds {
             within("a stream's length in seconds", seconds, 5.0, 3600.0)?;
@@ -75,9 +81,10 @@ impl<S: Stages> Recogniser<S> {
 
     /// Text that changes with the model, and with any option but the backend that can change a result.
     pub(crate) fn fingerprint(&self) -> String {
-        let Options { seed, channel, time_expansion, min_confidence, .. } = self.front.options;
+        let Options { seed, channel, time_expansion, min_confidence, doubtful, ref thresholds, .. } =
+            self.front.options;
         format!(
-            "{} {seed} {channel:?} {time_expansion:?} {min_confidence} {}",
+            "{} {seed} {channel:?} {time_expansion:?} {min_confidence} {doubtful} {thresholds} {}",
             self.front.stages.fingerprint(),
             self.front.plan.core
         )
@@ -91,7 +98,7 @@ impl<S: Stages> Recogniser<S> {
         mut done: impl FnMut(usize, Result<Detection>) -> ControlFlow<()>,
     ) -> Result<()> {
         let FrontEnd { stages, plan, options, .. } = &*self.front;
-        let mut batches = Batches::new(&self.front, inputs);
+        let (mut batches, legend) = (Batches::new(&self.front, inputs), stages.legend());
         let (mut open, mut finished, mut reported, mut frames) = (BTreeMap::new(), BTreeMap::new(), 0, 0);
         let mut batch = batches.read();
         while !batch.is_empty() {
@@ -100,7 +107,7 @@ impl<S: Stages> Recogniser<S> {
             let mut inferred = inferred?.into_iter();
             for part in std::mem::replace(&mut batch, next) {
                 let mut so_far =
-                    open.remove(&part.input).unwrap_or_else(|| Accumulator::new(stages.decoder(), options));
+                    open.remove(&part.input).unwrap_or_else(|| Accumulator::new(stages.decoder(), options, &legend));
                 frames += part.frames();
                 part.pieces
                     .into_iter()

@@ -9,6 +9,9 @@ use crate::features::Features;
 use crate::matrix::Matrix;
 use crate::model::{Class, Confidence, Settings};
 
+/// The shares of a class's threshold at which it is looked for: all of it, and then less and less for doubtful events.
+const LEVELS: [f32; 4] = [1.0, 0.6, 0.3, 0.1];
+
 /// The answer for some consecutive frames.
 #[derive(Clone, Debug)]
 pub struct FrameScores {
@@ -31,6 +34,8 @@ struct Open {
     presence: f64,
     power: f64,
     tones: Vec<Tone>,
+    /// Whether it holds an event of a higher level, which stands in its place.
+    superseded: bool,
 }
 
 #[derive(Debug)]
@@ -39,13 +44,21 @@ pub struct ThresholdDecoder {
     classes: Arc<[Class]>,
     confidence: Confidence,
     frame: usize,
-    open: Vec<Option<Open>>,
+    /// For each class, one at each level at which it is looked for.
+    open: Vec<Vec<Option<Open>>>,
     events: Vec<Event>,
 }
 
 impl ThresholdDecoder {
     pub fn new(features: Features, classes: Arc<[Class]>, confidence: Confidence) -> Self {
-        Self { features, confidence, frame: 0, open: vec![None; classes.len()], classes, events: Vec::new() }
+        Self { features, confidence, frame: 0, open: vec![vec![None]; classes.len()], classes, events: Vec::new() }
+    }
+
+    /// Also gives the doubtful events of some classes: runs above a lower threshold, where a higher one gives no event.
+    pub fn with_doubtful(mut self, wanted: impl Fn(&str) -> bool) -> Self {
+        let classes = self.open.iter_mut().zip(self.classes.iter()).filter(|(_, class)| wanted(&class.name));
+        classes.for_each(|(levels, _)| levels.resize(LEVELS.len(), None));
+        self
     }
 
     /// The events of a recording that is all in `frames`.
@@ -55,13 +68,16 @@ impl ThresholdDecoder {
         decoder.finish(settings.features.boundary(frames.totals.len()))
     }
 
-    fn close(&mut self, class: usize, offset: f64) {
-        self.events.extend(self.event(class, offset));
-        self.open[class] = None;
+    fn close(&mut self, class: usize, level: usize, offset: f64) {
+        if let Some(event) = self.event(class, level, offset) {
+            self.events.push(event);
+            self.open[class][level..].iter_mut().flatten().for_each(|open| open.superseded = true);
+        }
+        self.open[class][level] = None;
     }
 
-    fn event(&self, class: usize, offset: f64) -> Option<Event> {
-        let (open, class) = (self.open[class].as_ref()?, &self.classes[class]);
+    fn event(&self, class: usize, level: usize, offset: f64) -> Option<Event> {
+        let (open, class) = (self.open[class][level].as_ref().filter(|open| !open.superseded)?, &self.classes[class]);
         let (onset, frames) = (self.features.boundary(open.start), open.frames as f64);
         let confidence = self.confidence.of(self.confidence.terms((open.presence / frames) as f32, offset - onset));
         (open.end - open.start >= class.rule.shortest).then(|| Event {
@@ -79,25 +95,28 @@ impl Decoder for ThresholdDecoder {
     fn push(&mut self, frames: &FrameScores) {
         for (row, &total) in frames.totals.iter().enumerate() {
             for class in 0..self.open.len() {
-                if frames.support[[row, class]] > self.classes[class].rule.threshold {
-                    let open = self.open[class].get_or_insert_with(|| Open { start: self.frame, ..Open::default() });
-                    open.end = self.frame + 1;
-                    open.frames += 1;
-                    open.presence += f64::from(frames.presence[[row, class]]);
-                    open.power += f64::from(total);
-                    let (frame, now) = (
-                        self.frame - open.start,
-                        &frames.tones[frames.tones.partition_point(|tone| tone.frame < row)..],
-                    );
-                    open.tones.extend(
-                        now.iter()
-                            .take_while(|tone| tone.frame == row && frame < DESCRIBED)
-                            .map(|&tone| Tone { frame, ..tone }),
-                    );
-                } else if let Some(open) = &self.open[class]
-                    && self.frame - open.end >= self.classes[class].rule.gap
-                {
-                    self.close(class, self.features.boundary(open.end));
+                for (level, share) in LEVELS.into_iter().enumerate().take(self.open[class].len()) {
+                    if frames.support[[row, class]] > share * self.classes[class].rule.threshold {
+                        let open = self.open[class][level]
+                            .get_or_insert_with(|| Open { start: self.frame, ..Open::default() });
+                        open.end = self.frame + 1;
+                        open.frames += 1;
+                        open.presence += f64::from(frames.presence[[row, class]]);
+                        open.power += f64::from(total);
+                        let (frame, now) = (
+                            self.frame - open.start,
+                            &frames.tones[frames.tones.partition_point(|tone| tone.frame < row)..],
+                        );
+                        open.tones.extend(
+                            now.iter()
+                                .take_while(|tone| tone.frame == row && frame < DESCRIBED)
+                                .map(|&tone| Tone { frame, ..tone }),
+                        );
+                    } else if let Some(open) = &self.open[class][level]
+                        && self.frame - open.end >= self.classes[class].rule.gap
+                    {
+                        self.close(class, level, self.features.boundary(open.end));
+                    }
                 }
             }
             self.frame += 1;
@@ -108,16 +127,19 @@ impl Decoder for ThresholdDecoder {
         std::mem::take(&mut self.events)
     }
 
+    /// A doubtful event may yet be superseded, so it is told of only when it has ended.
     fn under_way(&self) -> Vec<Event> {
         (0..self.open.len())
-            .filter_map(|class| self.event(class, self.features.boundary(self.open[class].as_ref()?.end)))
+            .filter_map(|class| self.event(class, 0, self.features.boundary(self.open[class][0].as_ref()?.end)))
             .collect()
     }
 
     fn finish(&mut self, duration: f64) -> Vec<Event> {
         for class in 0..self.open.len() {
-            if let Some(Open { end, .. }) = self.open[class] {
-                self.close(class, if end == self.frame { duration } else { self.features.boundary(end) });
+            for level in 0..self.open[class].len() {
+                if let Some(Open { end, .. }) = self.open[class][level] {
+                    self.close(class, level, if end == self.frame { duration } else { self.features.boundary(end) });
+                }
             }
         }
         self.events.sort_by(|a, b| a.onset.total_cmp(&b.onset).then_with(|| a.label.cmp(&b.label)));

@@ -100,6 +100,7 @@ impl Stages for Sounds {
 
     fn decoder(&self) -> ThresholdDecoder {
         ThresholdDecoder::new(self.model.settings.features, self.classes.clone(), self.model.settings.confidence)
+            .with_doubtful(|label| self.options.want_doubtful(label))
     }
 
     fn fingerprint(&self) -> String {

@@ -135,7 +135,7 @@ fn the_command_line_writes_scores_and_listens_as_detect_does() {
     );
     let scores = json(folder, "eval truth.csv found.tsv --alarms --audio night.wav --json");
     assert_eq!([&scores["total_error"], &scores["false_alarms_per_hour"]], [2.0, 225.0]);
-    assert!(succeed(folder, "alarms night.wav --format html").0.contains("\"marks\":\"the tracks"));
+    assert!(succeed(folder, "alarms night.wav --format html").0.contains("\"marked\":true"));
     assert_eq!(succeed(folder, "alarms night.wav --sensitivity 0.01").0.lines().count(), 1);
     let live = overhear(folder, "alarms -").write_stdin(fs::read(folder.join("night.wav")).unwrap()).assert().success();
     assert_eq!(String::from_utf8_lossy(&live.get_output().stdout).matches("frequencies_hz").count(), 2);

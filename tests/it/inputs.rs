@@ -37,7 +37,7 @@ fn channels_out_of_phase_give_what_one_gives() {
             let mut command = overhear(folder, &format!("{command} {options}"));
             command.write_stdin(fs::read(folder.join("a.wav")).unwrap()).assert().success().get_output().stdout.clone()
         };
-        for input in ["a.wav", "-"] {
+        for input in ["a.wav", "- --start-time 2026-05-04T04:30:00"] {
             let one = run(&format!("{input} --channel 1"));
             assert!(one.split(|&byte| byte == b'\n').count() > 2 && run(input) == one, "{command} {input}");
         }

@@ -11,4 +11,5 @@ mod layers;
 mod outputs;
 mod report;
 mod results;
+mod review;
 mod words;

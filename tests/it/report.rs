@@ -1,60 +1,35 @@
-//! The report, driven in a real browser.
+//! The report, driven in real browsers by `tests/browser`.
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use overhear::audio;
-use overhear::synth::{self, SAMPLE_RATE};
-
-use crate::cli::{succeed, workplace};
 use crate::common::skip;
 
-/// Uses the page as a reader would, and logs what it saw.
-const READER: &str = r##"<script>
-const seen = [], rows = () => [...document.querySelectorAll("#events tbody tr")], column = (i) => rows().map((row) => row.cells[i].textContent);
-seen.push(rows().length, document.querySelectorAll("img").length, document.querySelectorAll(".heat").length, column(0)[5]);
-document.querySelectorAll("#events th")[1].click();
-seen.push(column(1).join(" "));
-part("class").value = "0";
-part("class").dispatchEvent(new Event("input"));
-seen.push(rows().length);
-rows()[1].click();
-seen.push(part("recording").value, player.src.slice(0, 5));
-part("zoom-in").click();
-seen.push((view.to - view.from).toFixed(1), new Set(view.pen.getImageData(200, 150, 500, 1).data).size > 20);
-player.onloadedmetadata = () => console.log(`seen ${seen.join("|")}|${player.duration.toFixed(0)}`);
-</script>"##;
+/// The program that `variable` names, or else the one called `name` on the path.
+fn program(variable: &str, name: &str) -> Option<PathBuf> {
+    let name = std::env::var_os(variable).unwrap_or(format!("{name}{}", std::env::consts::EXE_SUFFIX).into());
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(&name)).find(|path| path.is_file())
+}
+
+fn drive(browser: Option<PathBuf>, name: &str) {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let is_installed = root.join("node_modules/puppeteer-core").exists();
+    let Some((browser, node)) = browser.zip(program("NODE", "node")).filter(|_| is_installed) else {
+        return skip(&format!("{name}, or no `npm install`"), "OVERHEAR_REQUIRE_BROWSER");
+    };
+    let mut command = Command::new(node);
+    command.current_dir(root).args(["--test", "tests/browser/report.test.mjs"]);
+    let output = command.env("OVERHEAR", env!("CARGO_BIN_EXE_overhear")).env("BROWSER", browser).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
+}
 
 #[test]
-fn a_reader_can_sort_filter_zoom_and_listen() {
-    let browser = std::env::var("CHROMIUM").unwrap_or("chromium".into());
-    if Command::new(&browser).arg("--version").output().is_err() {
-        return skip("Chromium", "OVERHEAR_REQUIRE_BROWSER");
-    }
-    let folder = workplace();
-    let folder = folder.path();
-    let odd = if cfg!(windows) { "20260505_050000&amp;.wav" } else { "20260505_050000<img src=x>.wav" };
-    std::fs::create_dir(folder.join("card")).unwrap();
-    for name in ["20260504_043000.wav", odd] {
-        audio::save(&folder.join("card").join(name), &synth::figure_3(1).0, SAMPLE_RATE).unwrap();
-    }
-    succeed(folder, "detect card -m good.model -o report.html");
-    let page = folder.join("report.html");
-    std::fs::write(&page, std::fs::read_to_string(&page).unwrap().replace("</body>", READER)).unwrap();
+fn the_report_works_in_chromium() {
+    drive(program("CHROMIUM", "chromium"), "Chromium");
+}
 
-    let mut command = Command::new(browser);
-    command.args([
-        "--headless",
-        "--disable-gpu",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-    ]);
-    command.args(["--enable-logging=stderr", "--virtual-time-budget=20000", "--dump-dom", "--window-size=1000,900"]);
-    // Chromium refuses to start its sandbox as root.
-    #[cfg(unix)]
-    command.args((std::os::unix::fs::MetadataExt::uid(&page.metadata().unwrap()) == 0).then_some("--no-sandbox"));
-    let output =
-        command.arg(format!("--user-data-dir={}", folder.join("profile").display())).arg(&page).output().unwrap();
-    let log = String::from_utf8_lossy(&output.stderr);
-    assert!(log.contains(&format!("seen 6|0|2|{odd}|bird bird dog dog dog dog|2|1|blob:|3.3|true|7")), "{log}");
+#[test]
+#[ignore = "CI installs only Chromium"]
+fn the_report_works_in_firefox() {
+    drive(program("FIREFOX", "firefox"), "Firefox");
 }

@@ -196,11 +196,11 @@ fn clips_stay_in_their_folder_and_train_reads_them_back() {
     let data: Value =
         serde_json::from_str(page.split("application/json\">").nth(1).unwrap().split("</script>").next().unwrap())
             .unwrap();
-    assert!(page.matches("<script").count() == 2 && data["classes"][0] == "../<script>");
+    assert!(page.matches("<script").count() == 2 && data["classes"][0]["name"] == "../<script>");
     let first = &data["recordings"][0];
     assert!(
-        first["events"].as_array().unwrap().len() == 2
-            && first["sounds"][0]["wav"].as_str().unwrap().starts_with("UklGR")
+        first["packed"].as_array().unwrap().len() == 2
+            && first["sounds"][0]["end"] == first["duration"]
             && first["link"].is_null()
     );
 }
@@ -211,7 +211,10 @@ fn a_live_feed_gives_a_start_and_a_stop_for_each_event() {
     let wav = fs::read(folder.path().join("scene.wav")).unwrap();
     let lines = |options: &str, bytes: &[u8]| {
         let output =
-            overhear(folder.path(), &format!("detect - -m good.model{options}")).write_stdin(bytes).assert().success();
+            overhear(folder.path(), &format!("detect - -m good.model --start-time 2026-05-04T04:30:00{options}"))
+                .write_stdin(bytes)
+                .assert()
+                .success();
         let line = |line: &str| serde_json::from_str::<Value>(line).unwrap();
         String::from_utf8_lossy(&output.get_output().stdout).lines().map(line).collect::<Vec<_>>()
     };

@@ -219,9 +219,7 @@ fn the_command_line_trains_decodes_long_recordings_and_takes_a_mask() {
         succeed(folder, &format!("words decode noisy.wav {options} -o found.tsv"));
         assert_eq!(labels(&read_table(&folder.join("found.tsv")).unwrap()["noisy.wav"]), labels(&truth), "{options}");
     }
-    assert!(
-        succeed(folder, "words decode noisy.wav -m words.model --format html").0.contains("\"marks\":\"the fragments")
-    );
+    assert!(succeed(folder, "words decode noisy.wav -m words.model --format html").0.contains("\"marked\":true"));
     assert_eq!(json(folder, "info words.model --json")["classes"][2], "ya");
 
     overhear::Model::built_in().unwrap().save(folder.join("sounds.model")).unwrap();

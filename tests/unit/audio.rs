@@ -216,3 +216,18 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn skipping_ahead_gives_the_samples_that_reading_on_does() {
+    let (folder, data) =
+        (tempfile::tempdir().unwrap(), std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data"));
+    let wav = folder.path().join("ramp.wav");
+    crate::audio::save(&wav, &Vec::from_iter((0..40_000).map(|at| at as f32 / 65_536.0)), 8000).unwrap();
+    for (path, jumps) in [(wav, true), (data.join("pips.flac"), true), (data.join("pips.ogg"), false)] {
+        let open = || crate::audio::Reader::open(&path, None).unwrap();
+        let (all, mut reader) = (open().read_all().unwrap(), open());
+        reader.skip_toward(1e9);
+        let skipped = (reader.position() * f64::from(reader.sample_rate())).round() as usize;
+        assert!((skipped > 0) == jumps && reader.read_all().unwrap() == all[skipped..], "{path:?} from {skipped}");
+    }
+}

@@ -75,11 +75,13 @@ proptest! {
             let path = folder.path().join(file);
             for _ in 0..2 {
                 let mut destination = Destination::new(&path, format, &names, []).unwrap();
-                prop_assert_eq!(destination.write(&Legend::none(), names.iter().enumerate().map(record), false).unwrap(), None);
+                prop_assert_eq!(destination.write(&Legend::none(), names.iter().enumerate().map(record), &mut Default::default(), false).unwrap(), Vec::<std::path::PathBuf>::new());
             }
             let table = read_table(&path).unwrap();
             prop_assert_eq!(table.len(), names.len(), "{:?}", format);
-            for (name, found) in table {
+            for (name, mut found) in table {
+                // Only a Raven table has frequencies.
+                prop_assert!(found.iter_mut().all(|event| event.band_hz.take().is_some() == (format == Format::Raven)));
                 let number = index.find(&name).map_err(|error| error.to_string());
                 prop_assert_eq!(number.map(|number| number.map(events)), Ok(Some(found)), "{:?} {}", format, name);
             }

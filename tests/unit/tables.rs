@@ -12,7 +12,7 @@ fn written(name: &str, events: &[Event], format: Format) -> String {
     let (legend, detection) = (Legend::none(), Detection { events: events.to_vec(), ..Detection::default() });
     let mut writer = Writer::new(Vec::new(), format, &legend).unwrap();
     writer.write(&Record { name: name.into(), path: name.into(), detection }).unwrap();
-    String::from_utf8(writer.finish(None).unwrap()).unwrap()
+    String::from_utf8(writer.finish(&Default::default(), None).unwrap()).unwrap()
 }
 
 fn read(bytes: &[u8]) -> crate::Result<Table> {

@@ -1,117 +1,162 @@
 //! The sound that a report carries.
 
 use std::collections::HashMap;
-use std::io::Cursor;
 use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use rayon::prelude::*;
 use serde::Serialize;
 
-use super::Entry;
-use crate::audio::{self, Reader};
+use super::entry::Entry;
+use crate::audio;
 use crate::error::Result;
 use crate::events::Event;
 
-/// Samples of one byte each, which take 12 MB of the page.
-const BUDGET: f64 = 9e6;
+/// Samples of one byte each, which take 28 MB of the page. A sample of over 200 events gets more in proportion.
+const BUDGET: f64 = 21e6;
+const BUDGETED_EVENTS: f64 = 200.0;
 
-/// Where not everything fits, an event is heard for at most this many seconds.
-const SNIPPET: f64 = 3.0;
+/// Seconds of context on each side of an event, and the most of the event itself. The first that fits is used.
+const CUTS: [(f64, f64); 9] = [
+    (2.0, f64::INFINITY),
+    (1.5, f64::INFINITY),
+    (1.0, f64::INFINITY),
+    (1.0, 30.0),
+    (1.0, 15.0),
+    (1.0, 8.0),
+    (1.0, 5.0),
+    (1.0, 3.0),
+    (0.5, 3.0),
+];
 
-/// Seconds heard before and after an event.
-const PAD: f64 = 0.15;
-
-/// Above this rate, sound is played ten times slower, as a bat detector does.
+/// Above this rate, sound is heard slowed down, so those seconds shrink to as many samples as at the second rate.
 const AUDIBLE_RATE: u32 = 48_000;
+const USUAL_RATE: f64 = 24_000.0;
 
-/// A stretch of a recording, as an 8-bit WAV file.
+/// A shorter gap between stretches is read through, in seconds.
+const WORTH_SKIPPING: f64 = 10.0;
+
+/// A stretch of a recording.
 #[derive(Debug, Serialize)]
 pub struct Sound {
     start: f64,
     end: f64,
-    /// Seconds of playing for each second of the recording.
-    slowed: u32,
-    wav: String,
+    rate: u32,
+    emphasis: f32,
+    codes: String,
 }
 
 impl Sound {
-    pub fn has(&self, event: &Event) -> bool {
-        (self.start..self.end).contains(&event.onset)
+    pub fn holds(&self, stretch: Range<f64>) -> bool {
+        self.start <= stretch.start && stretch.end <= self.end + 0.01
+    }
+
+    pub fn touches(&self, event: &Event) -> bool {
+        self.start < event.offset && event.onset < self.end
     }
 }
 
-/// The sounds of each recording. One that can no longer be read has none, and its events are still shown.
-pub fn embed(entries: &[Entry], sample_rate: u32) -> Vec<Vec<Sound>> {
-    let spans = choose(entries, BUDGET / f64::from(sample_rate));
-    entries.par_iter().zip(spans).map(|(entry, spans)| read(entry, &spans, sample_rate).unwrap_or_default()).collect()
+/// What is to be embedded of one recording.
+#[derive(Debug)]
+pub struct Excerpts {
+    pub context: f64,
+    spans: Vec<Range<f64>>,
+    rate: u32,
 }
 
-/// Every event whole, if that fits in `seconds`. Otherwise the start of each class's surest events, in turns.
-fn choose(entries: &[Entry], mut seconds: f64) -> Vec<Vec<Range<f64>>> {
-    let span =
-        |event: &Event, longest: f64| (event.onset - PAD).max(0.0)..event.offset.min(event.onset + longest) + PAD;
-    let all = |entry: &Entry| joined(entry.detection.events.iter().map(|event| span(event, f64::MAX)).collect());
-    let whole: Vec<_> = entries.iter().map(all).collect();
-    if whole.iter().flatten().map(|span| span.end - span.start).sum::<f64>() <= seconds {
-        return whole;
+impl Excerpts {
+    fn new<'a>(entry: &Entry, events: impl IntoIterator<Item = &'a Event>, (context, longest): (f64, f64)) -> Self {
+        let rate = entry.features.sample_rate;
+        let unit = if rate > AUDIBLE_RATE { USUAL_RATE / f64::from(rate) } else { 1.0 };
+        let (context, longest) = (context * unit, longest * unit);
+        let span = |event: &Event| {
+            (event.onset - context).max(0.0)
+                ..(event.offset.min(event.onset + longest) + context).min(entry.detection.duration)
+        };
+        let mut spans: Vec<_> = events.into_iter().map(span).filter(|span| !span.is_empty()).collect();
+        spans.sort_by(|a, b| a.start.total_cmp(&b.start));
+        spans.dedup_by(|next, kept| {
+            let overlaps = next.start <= kept.end;
+            kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
+            overlaps
+        });
+        Self { context, spans, rate }
+    }
+
+    fn samples(&self) -> f64 {
+        self.spans.iter().map(|span| span.end - span.start).sum::<f64>() * f64::from(self.rate)
+    }
+
+    pub fn read(&self, entry: &Entry) -> Result<Vec<Sound>> {
+        let mut sounds = Vec::new();
+        if self.spans.is_empty() {
+            return Ok(sounds);
+        }
+        let mut reader = entry.open()?;
+        let (recorded, rate) = (reader.sample_rate(), self.rate.min(reader.sample_rate()));
+        for spans in self.spans.chunk_by(|a, b| b.start - a.end < WORTH_SKIPPING) {
+            reader.skip_toward(spans[0].start);
+            audio::excerpts(&mut reader, spans, |index, samples| {
+                let ((emphasis, codes), start) =
+                    (encode(&audio::resample(&samples, recorded, rate)?), spans[index].start);
+                let end = start + codes.len() as f64 / f64::from(rate);
+                sounds.push(Sound { start, end, rate, emphasis, codes: BASE64_STANDARD.encode(codes) });
+                Ok(())
+            })?;
+        }
+        Ok(sounds)
+    }
+}
+
+/// Whole recordings if they fit, and otherwise each event with as much round it as fits. Past that, a sample is kept at
+/// a lower rate, and other reports keep each class's surest events, in turns.
+pub fn plan(entries: &[Entry], sampled: bool) -> Vec<Excerpts> {
+    let events = entries.iter().map(|entry| entry.detection.events.len()).sum::<usize>() as f64;
+    let budget = if sampled { BUDGET * (events / BUDGETED_EVENTS).max(1.0) } else { BUDGET };
+    let samples = |plan: &[Excerpts]| plan.iter().map(Excerpts::samples).sum::<f64>();
+    let whole = |entry: &Entry| Excerpts::new(entry, [&Event::new(0.0, entry.detection.duration, "")], CUTS[0]);
+    let cut =
+        |cut: (f64, f64)| entries.iter().map(|entry| Excerpts::new(entry, &entry.detection.events, cut)).collect();
+    let mut plans =
+        (!sampled).then(|| entries.iter().map(whole).collect::<Vec<_>>()).into_iter().chain(CUTS.into_iter().map(cut));
+    if let Some(plan) = plans.find(|plan| samples(plan) <= budget) {
+        return plan;
+    }
+    let least = CUTS[CUTS.len() - 1];
+    if sampled {
+        let mut plan: Vec<Excerpts> = cut(least);
+        let share = budget / samples(&plan);
+        for excerpts in plan.iter_mut().filter(|excerpts| excerpts.rate <= AUDIBLE_RATE) {
+            excerpts.rate =
+                excerpts.rate.min(((f64::from(excerpts.rate) * share) as u32 / 1000 * 1000).max(USUAL_RATE as u32));
+        }
+        return plan;
     }
     let numbered = entries.iter().enumerate();
     let mut events: Vec<_> =
         numbered.flat_map(|(at, entry)| entry.detection.events.iter().map(move |one| (at, one))).collect();
     events.sort_by(|a, b| b.1.confidence.unwrap_or(0.0).total_cmp(&a.1.confidence.unwrap_or(0.0)));
     let mut seen: HashMap<&str, usize> = HashMap::new();
-    let mut ranked: Vec<_> = events
-        .into_iter()
-        .map(|(index, event)| (*seen.entry(&event.label).and_modify(|rank| *rank += 1).or_default(), index, event))
-        .collect();
-    ranked.sort_by_key(|ranked| ranked.0);
-    let mut spans = vec![Vec::new(); entries.len()];
-    for (_, index, event) in ranked {
-        let span = span(event, SNIPPET);
-        seconds -= span.end - span.start;
-        if seconds < 0.0 {
+    events.sort_by_cached_key(|(_, event)| *seen.entry(&event.label).and_modify(|rank| *rank += 1).or_default());
+    let (mut kept, mut left) = (vec![Vec::new(); entries.len()], budget);
+    for (at, event) in events {
+        left -= Excerpts::new(&entries[at], [event], least).samples();
+        if left < 0.0 {
             break;
         }
-        spans[index].push(span);
+        kept[at].push(event);
     }
-    spans.into_iter().map(joined).collect()
+    entries.iter().zip(kept).map(|(entry, events)| Excerpts::new(entry, events, least)).collect()
 }
 
-fn joined(mut spans: Vec<Range<f64>>) -> Vec<Range<f64>> {
-    spans.sort_by(|a, b| a.start.total_cmp(&b.start));
-    spans.dedup_by(|next, kept| {
-        let overlaps = next.start <= kept.end;
-        kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
-        overlaps
-    });
-    spans
-}
-
-fn read(entry: &Entry, spans: &[Range<f64>], sample_rate: u32) -> Result<Vec<Sound>> {
-    if spans.is_empty() {
-        return Ok(Vec::new());
-    }
-    let mut reader = Reader::open_expanded(&entry.path, entry.detection.channel, entry.detection.time_expansion)?;
-    let (recorded, mut sounds) = (reader.sample_rate(), Vec::new());
-    let slowed = if sample_rate > AUDIBLE_RATE { 10 } else { 1 };
-    audio::excerpts(&mut reader, spans, |index, samples| {
-        let resampled = audio::resample(&samples, recorded, sample_rate)?;
-        let wav = encode(&resampled, sample_rate / slowed).expect("writing to memory cannot fail");
-        let Range { start, end } = spans[index];
-        sounds.push(Sound { start, end, slowed, wav: BASE64_STANDARD.encode(wav) });
-        Ok(())
-    })?;
-    Ok(sounds)
-}
-
-/// At its own full scale, since eight bits have no range to spare.
-fn encode(samples: &[f32], sample_rate: u32) -> hound::Result<Vec<u8>> {
-    let scale = 127.0 / samples.iter().fold(1e-6f32, |peak, sample| peak.max(sample.abs()));
-    let mut bytes = Cursor::new(Vec::with_capacity(samples.len() + 44));
-    let spec = hound::WavSpec { channels: 1, sample_rate, bits_per_sample: 8, sample_format: hound::SampleFormat::Int };
-    let mut writer = hound::WavWriter::new(&mut bytes, spec)?;
-    samples.iter().try_for_each(|sample| writer.write_sample((sample * scale + 0.5f32.copysign(*sample)) as i8))?;
-    writer.finalize()?;
-    Ok(bytes.into_inner())
+/// Eight bits of μ-law, for each sample less a share of the one before. That share, the emphasis, gives the noise of
+/// rounding the sound's own slope, so that wind's rumble does not bury a faint call.
+fn encode(samples: &[f32]) -> (f32, Vec<u8>) {
+    let product = |lag: usize| samples.iter().zip(samples.iter().skip(lag)).map(|(a, b)| f64::from(a * b)).sum::<f64>();
+    let emphasis = (product(1) / product(0).max(1e-30)).clamp(0.0, 0.95) as f32;
+    let differences =
+        || samples.iter().zip([&0.0].into_iter().chain(samples)).map(|(now, before)| now - emphasis * before);
+    let scale = 255.0 / differences().fold(1e-12f32, |peak, difference| peak.max(difference.abs()));
+    let code =
+        |difference: f32| (128.5 + ((1.0 + scale * difference.abs()).log2() * 127.0 / 8.0).copysign(difference)) as u8;
+    (emphasis, differences().map(code).collect())
 }
