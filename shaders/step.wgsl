@@ -10,7 +10,7 @@ struct Stream {
     frame: u32,
 }
 
-// Workload is split into dispatches, and each has its own place.
+// Work is split into dispatches, and each has its own place.
 struct Dispatch {
     first: u32,
     streams: u32,
@@ -29,15 +29,16 @@ fn advance(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index)
     let tile = generation(number, stream.frame) + within;
     var log_weight = LOWEST;
     if particle < PARTICLES {
-        // The first frame's hypotheses are all injected, so whatever they ancestors from is harmless.
+        // The first frame's hypotheses are all injected, so whatever they descend from is harmless.
         let parent = ancestors(generation(number, stream.frame + 1u), particle);
         let input = (stream.frame % WINDOW) * dispatch.streams + number;
         let guidance_at = select(EMPTY, input * 3u * CLASSES, stream.guided != 0u);
-        var proposal = propose(parent, child(stream.key, stream.frame), stream.frame, particle, guidance_at);
+        let proposal = propose(parent, child(stream.key, stream.frame), stream.frame, particle, guidance_at);
+        var hypothesis = proposal.hypothesis;
         for (var slot = 0u; slot < SLOTS; slot++) {
-            planes[(tile * SLOTS + slot) * TILE + lane] = proposal.hypothesis[slot];
+            planes[(tile * SLOTS + slot) * TILE + lane] = hypothesis[slot];
         }
-        log_weight = proposal.prior + TEMPER * log_likelihood(proposal.hypothesis, input);
+        log_weight = proposal.prior + TEMPER * log_likelihood(hypothesis, input);
     }
     weigh(tile, lane, log_weight);
 }

@@ -14,7 +14,9 @@ mod recordings;
 #[cfg(feature = "cli")]
 mod round_trip;
 mod search;
+mod shaders;
 mod tables;
 mod train;
 
 pub use common::{adapter, seeded};
+pub use shaders::portable;

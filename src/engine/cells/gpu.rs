@@ -5,7 +5,7 @@ use wgpu::BufferUsages as Usage;
 
 use super::{BLOCK, Block, Cell, Cells, TAIL, TAIL_SCALE};
 use crate::engine::gpu::shader::constants;
-use crate::engine::gpu::{Adapter, Context, Lease};
+use crate::engine::gpu::{Adapter, Context, Lease, Receipt};
 use crate::error::Result;
 
 const WORKGROUP: usize = 64;
@@ -24,10 +24,7 @@ pub struct Gpu {
 impl Gpu {
     pub fn new(adapter: &Adapter, table: &[Block], dimensions: usize) -> Result<Self> {
         let (context, gaussians) = (adapter.context()?, table.len() / dimensions * BLOCK);
-        let sizes = constants! { BLOCK, WORKGROUP, DIMENSIONS = dimensions, GAUSSIANS = gaussians };
-        let terms = TAIL.map(|term| format!("{term:e}")).join(", ");
-        let tail = format!("const TAIL_SCALE = {TAIL_SCALE}f;\nconst TAIL = array<f32, 8>({terms});\n");
-        let pipeline = context.pipeline(&(sizes + &tail + include_str!("../../../shaders/cells.wgsl")), "score_cells");
+        let pipeline = context.pipeline(&shader(dimensions, gaussians), "score_cells");
         Ok(Self { table: context.table(cast_slice(table))?, context, pipeline, gaussians })
     }
 
@@ -42,15 +39,30 @@ impl Gpu {
             let (part, edges) = (context.table(cast_slice(&part))?, context.table(cast_slice(edges))?);
             let sums = context.buffer(4 * groups * self.gaussians, Usage::STORAGE | Usage::COPY_SRC);
             let bindings = context.bind(&self.pipeline, &[(0, &self.table), (1, &part), (2, &edges), (3, &sums)]);
-            let mut encoder = context.encoder();
-            context.compute(&mut encoder, None, |pass| {
+            let (mut encoder, mut receipt) = (context.encoder(), Receipt::new(context));
+            context.compute(&mut encoder, &mut receipt, None, |pass| {
                 pass.set_pipeline(&self.pipeline);
                 pass.set_bind_group(0, &bindings, &[]);
                 pass.dispatch_workgroups(self.gaussians.div_ceil(WORKGROUP) as u32, groups as u32, 1);
             })?;
             context.submit(encoder)?;
-            all.extend(context.download::<f32>(&sums, groups * self.gaussians)?);
+            all.extend(context.download::<f32>(&sums, groups * self.gaussians, &receipt)?);
         }
         Ok(all)
+    }
+}
+
+pub fn shader(dimensions: usize, gaussians: usize) -> String {
+    let sizes = constants! { BLOCK, WORKGROUP, DIMENSIONS = dimensions, GAUSSIANS = gaussians };
+    let terms = TAIL.map(|term| format!("{term:e}")).join(", ");
+    let tail = format!("const TAIL_SCALE = {TAIL_SCALE}f;\nconst TAIL = array<f32, 8>({terms});\n");
+    sizes + &tail + include_str!("../../../shaders/cells.wgsl")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_shader_translates_for_every_platform() {
+        crate::testing::portable(&super::shader(23, 8 * super::BLOCK));
     }
 }

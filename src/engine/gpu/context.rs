@@ -1,21 +1,87 @@
 //! An open device that all work shares, whose failures become errors rather than panics.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use wgpu::BufferUsages as Usage;
 
 use super::pool::{Lease, Pool};
+use super::shader::RECEIPT;
 use crate::engine::phases::Phases;
 use crate::error::{Error, Result};
+
+/// A submission takes tens of milliseconds on a GPU, so one that takes this long has hung. A software adapter shares
+/// the processor with everything else.
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+const SOFTWARE_TIME_LIMIT: Duration = Duration::from_secs(600);
+
+/// The bytes that a receipt takes after the values in a readback.
+pub const RECEIPT_BYTES: usize = 8;
 
 #[derive(Clone, Debug)]
 pub struct Context {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
+    pub time_limit: Duration,
     pool: Pool,
+    signer: wgpu::ComputePipeline,
     /// The first thing that went wrong. Later faults are usually its consequences.
     fault: Arc<OnceLock<String>>,
+}
+
+/// Proof that results are fresh. Metal does not report a failed command buffer, and leaves old bytes in its place.
+///
+/// So each pass ends by adding a ticket of its own to a sum on the device, which is read back with the results.
+#[derive(Debug)]
+pub struct Receipt {
+    buffer: Lease,
+    bindings: wgpu::BindGroup,
+    /// What the sum should be.
+    expected: u32,
+}
+
+impl Receipt {
+    pub fn new(context: &Context) -> Self {
+        let buffer = context.buffer(RECEIPT_BYTES, Usage::STORAGE | Usage::COPY_DST | Usage::COPY_SRC);
+        let expected = ticket();
+        context.queue.write_buffer(&buffer, 0, bytemuck::cast_slice(&[0, expected]));
+        Self { bindings: context.bind(&context.signer, &[(0, &buffer)]), buffer, expected }
+    }
+
+    /// The ticket goes up with the pass's other inputs, so it vouches for them too.
+    fn sign(&mut self, context: &Context, pass: &mut wgpu::ComputePass) {
+        let ticket = ticket();
+        self.expected = self.expected.wrapping_add(ticket);
+        context.queue.write_buffer(&self.buffer, 0, bytemuck::bytes_of(&ticket));
+        pass.set_pipeline(&context.signer);
+        pass.set_bind_group(0, &self.bindings, &[]);
+        pass.dispatch_workgroups(1, 1, 1);
+    }
+
+    /// Records the copy of the first `bytes` of a buffer, with the receipt after them, and the mapping of the copy.
+    pub fn read_back(&self, encoder: &mut wgpu::CommandEncoder, from: &wgpu::Buffer, to: &wgpu::Buffer, bytes: usize) {
+        encoder.copy_buffer_to_buffer(from, 0, to, 0, bytes as u64);
+        encoder.copy_buffer_to_buffer(&self.buffer, 0, to, bytes as u64, RECEIPT_BYTES as u64);
+        // A mapping that fails is reported when its range is asked for.
+        encoder.map_buffer_on_submit(to, wgpu::MapMode::Read, .., drop);
+    }
+
+    /// The first `bytes` of a readback, unless any pass or copy failed, in which case the device counts as lost.
+    pub fn check<'a>(&self, context: &Context, readback: &'a [u8], bytes: usize) -> Result<&'a [u8]> {
+        if readback[bytes + 4..bytes + RECEIPT_BYTES] == self.expected.to_ne_bytes() {
+            Ok(&readback[..bytes])
+        } else {
+            Err(context.failure("the device was lost: it gave back stale results"))
+        }
+    }
+}
+
+/// A number that no recent pass has had, and that no few others add up to.
+fn ticket() -> u32 {
+    static ISSUED: AtomicU32 = AtomicU32::new(1);
+    crc32fast::hash(&ISSUED.fetch_add(1, Ordering::Relaxed).to_le_bytes())
 }
 
 impl Context {
@@ -32,7 +98,10 @@ impl Context {
         let (on_error, on_loss) = (fault.clone(), fault.clone());
         device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(error.to_string())));
         device.set_device_lost_callback(move |_, why| _ = on_loss.set(format!("the device was lost {why}")));
-        Ok(Self { device, queue, pool: Pool::default(), fault })
+        let is_software = adapter.get_info().device_type == wgpu::DeviceType::Cpu;
+        let (time_limit, signer) =
+            (if is_software { SOFTWARE_TIME_LIMIT } else { TIME_LIMIT }, pipeline(&device, RECEIPT, "sign_receipt"));
+        Ok(Self { device, queue, time_limit, pool: Pool::default(), signer, fault })
     }
 
     /// The most bytes that one storage buffer can hold.
@@ -61,14 +130,19 @@ impl Context {
         self.queue.submit([encoder.finish()]).ok_or_else(|| self.failure("it refused the work"))
     }
 
-    /// Blocks until a submission has run and the buffers mapped with it can be used.
+    /// Blocks until a submission has run and the buffers mapped with it can be used. A hang counts as a lost device.
     pub fn wait(&self, submission: wgpu::SubmissionIndex) -> Result<()> {
         self.check()?;
-        let wait = wgpu::PollType::Wait { submission_index: Some(submission), timeout: None };
+        let wait = wgpu::PollType::Wait { submission_index: Some(submission), timeout: Some(self.time_limit) };
         // wgpu panics, rather than return an error, if the device is lost during the wait.
-        let subsample = catch_unwind(AssertUnwindSafe(|| self.device.poll(wait)))
+        let polled = catch_unwind(AssertUnwindSafe(|| self.device.poll(wait)))
             .map_err(|_| self.failure("the device was lost"))?;
-        subsample.map_err(|cause| self.failure(cause))?;
+        if let Err(wgpu::PollError::Timeout) = polled {
+            // Closing a device waits for it with no limit, so a hung one stays open.
+            std::mem::forget(self.clone());
+            return Err(self.failure(format!("the device was lost: it gave no answer in {:?}", self.time_limit)));
+        }
+        polled.map_err(|cause| self.failure(cause))?;
         self.check()
     }
 
@@ -76,10 +150,12 @@ impl Context {
         self.device.create_command_encoder(&Default::default())
     }
 
-    /// Records a compute pass. With `phase`, the pass is run at once instead, and its seconds on the device are added.
+    /// Records a compute pass, which must be submitted before the next with the same receipt. With `phase`, the pass is
+    /// run at once instead, and its seconds on the device are added.
     pub fn compute(
         &self,
         encoder: &mut wgpu::CommandEncoder,
+        receipt: &mut Receipt,
         phase: Option<&mut f64>,
         record: impl FnOnce(&mut wgpu::ComputePass),
     ) -> Result<()> {
@@ -96,13 +172,16 @@ impl Context {
             beginning_of_pass_write_index: Some(0),
             end_of_pass_write_index: Some(1),
         });
-        record(&mut encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes }));
+        let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
+        record(&mut pass);
+        receipt.sign(self, &mut pass);
+        drop(pass);
         let Some(phase) = phase else { return Ok(()) };
         let Some(stamps) = stamps else { return Phases::time(phase, || self.complete(encoder)) };
         let resolved = self.buffer(16, Usage::QUERY_RESOLVE | Usage::COPY_SRC);
         encoder.resolve_query_set(&stamps, 0..2, &resolved, 0);
         self.complete(encoder)?;
-        let ticks: Vec<u64> = self.download(&resolved, 2)?;
+        let ticks: Vec<u64> = self.download(&resolved, 2, receipt)?;
         *phase += ticks[1].saturating_sub(ticks[0]) as f64 * f64::from(self.queue.get_timestamp_period()) * 1e-9;
         Ok(())
     }
@@ -113,15 +192,16 @@ impl Context {
     }
 
     /// A buffer's first `len` values, once all that was submitted has run.
-    pub fn download<T: bytemuck::Pod>(&self, buffer: &wgpu::Buffer, len: usize) -> Result<Vec<T>> {
+    pub fn download<T: bytemuck::Pod>(&self, buffer: &wgpu::Buffer, len: usize, receipt: &Receipt) -> Result<Vec<T>> {
         let bytes = len * size_of::<T>();
-        let (mut encoder, copy) = (self.encoder(), self.buffer(bytes, Usage::MAP_READ | Usage::COPY_DST));
-        encoder.copy_buffer_to_buffer(buffer, 0, &copy, 0, bytes as u64);
-        encoder.map_buffer_on_submit(&copy, wgpu::MapMode::Read, .., drop);
+        let (mut encoder, copy) =
+            (self.encoder(), self.buffer(bytes + RECEIPT_BYTES, Usage::MAP_READ | Usage::COPY_DST));
+        receipt.read_back(&mut encoder, buffer, &copy, bytes);
         self.complete(&mut encoder)?;
         let mut values = vec![T::zeroed(); len];
-        bytemuck::cast_slice_mut(&mut values)
-            .copy_from_slice(&copy.get_mapped_range(..).map_err(|cause| self.failure(cause))?[..bytes]);
+        let view = copy.get_mapped_range(..).map_err(|cause| self.failure(cause))?;
+        bytemuck::cast_slice_mut(&mut values).copy_from_slice(receipt.check(self, &view, bytes)?);
+        drop(view);
         copy.unmap();
         Ok(values)
     }
@@ -143,15 +223,7 @@ impl Context {
     }
 
     pub fn pipeline(&self, source: &str, entry_point: &str) -> wgpu::ComputePipeline {
-        let source = wgpu::ShaderSource::Wgsl(source.into());
-        self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-            label: Some(entry_point),
-            layout: None,
-            module: &self.device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source }),
-            entry_point: Some(entry_point),
-            compilation_options: Default::default(),
-            cache: None,
-        })
+        pipeline(&self.device, source, entry_point)
     }
 
     /// Binds buffers to a pipeline, each at its binding number.
@@ -163,4 +235,16 @@ impl Context {
         let layout = &pipeline.get_bind_group_layout(0);
         self.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries })
     }
+}
+
+fn pipeline(device: &wgpu::Device, source: &str, entry_point: &str) -> wgpu::ComputePipeline {
+    let source = wgpu::ShaderSource::Wgsl(source.into());
+    device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label: Some(entry_point),
+        layout: None,
+        module: &device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source }),
+        entry_point: Some(entry_point),
+        compilation_options: Default::default(),
+        cache: None,
+    })
 }

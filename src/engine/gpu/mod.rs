@@ -8,6 +8,6 @@ mod scorer;
 pub mod shader;
 
 pub use adapter::{Adapter, adapters};
-pub use context::Context;
+pub use context::{Context, Receipt};
 pub use pool::Lease;
 pub use scorer::{Gpu, GpuScorer};

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use wgpu::BufferUsages as Usage;
 
 use super::adapter::Adapter;
-use super::context::Context;
+use super::context::{Context, RECEIPT_BYTES, Receipt};
 use super::packing::Packing;
 use super::pool::Lease;
 use super::shader;
@@ -68,6 +68,7 @@ struct Part {
     inputs: [Lease; 3],
     scores: Lease,
     readback: Lease,
+    receipt: Receipt,
     bindings: wgpu::BindGroup,
 }
 
@@ -93,21 +94,24 @@ impl<'a> GpuScorer<'a> {
                 self.parts.truncate(index);
                 self.parts.push(Part::new(self.gpu, tiles)?);
             }
-            let (part, context) = (&self.parts[index], &self.gpu.context);
+            let (part, context) = (&mut self.parts[index], &self.gpu.context);
             let mut seconds = 0.0;
             let mut encoder = Phases::time(&mut seconds, || part.upload(self.gpu, batch, &spans, tiles))?;
             if let Some(phases) = &mut phases {
                 Phases::time(&mut seconds, || context.complete(&mut encoder))?;
                 phases.upload += seconds;
             }
-            context.compute(&mut encoder, phases.as_mut().map(|phases| &mut phases.kernel), |pass| {
-                pass.set_pipeline(&self.gpu.pipeline);
-                pass.set_bind_group(0, &part.bindings, &[]);
-                pass.dispatch_workgroups(tiles as u32, 1, 1);
-            })?;
-            encoder.copy_buffer_to_buffer(&part.scores, 0, &part.readback, 0, (tiles * size_of::<Plane>()) as u64);
-            // A mapping that fails is reported when its range is asked for.
-            encoder.map_buffer_on_submit(&part.readback, wgpu::MapMode::Read, .., drop);
+            context.compute(
+                &mut encoder,
+                &mut part.receipt,
+                phases.as_mut().map(|phases| &mut phases.kernel),
+                |pass| {
+                    pass.set_pipeline(&self.gpu.pipeline);
+                    pass.set_bind_group(0, &part.bindings, &[]);
+                    pass.dispatch_workgroups(tiles as u32, 1, 1);
+                },
+            )?;
+            part.receipt.read_back(&mut encoder, &part.scores, &part.readback, tiles * size_of::<Plane>());
             encoder.map_buffer_on_submit(&part.planes_staging, wgpu::MapMode::Write, .., drop);
             self.running.push((spans, context.submit(encoder)?));
         }
@@ -119,7 +123,8 @@ impl<'a> GpuScorer<'a> {
         for (part, (spans, submission)) in self.parts.iter().zip(self.running.drain(..)) {
             context.wait(submission)?;
             let view = part.readback.get_mapped_range(..).map_err(|cause| context.failure(cause))?;
-            let mut bytes = &view[..];
+            let tiles: usize = spans.iter().map(|span| span.tiles.len()).sum();
+            let mut bytes = part.receipt.check(context, &view, tiles * size_of::<Plane>())?;
             let mut copies = Vec::with_capacity(spans.len());
             for (span, query) in spans.iter().zip(&mut batch[spans[0].query..]) {
                 let scores: &mut [u8] = bytemuck::cast_slice_mut(&mut query.scores[span.tiles.clone()]);
@@ -163,12 +168,12 @@ impl Part {
         let context = &gpu.context;
         let inputs = gpu.tile_bytes.map(|bytes| context.buffer(capacity * bytes, Usage::STORAGE | Usage::COPY_DST));
         let scores = context.buffer(capacity * size_of::<Plane>(), Usage::STORAGE | Usage::COPY_SRC);
-        let readback = context.buffer(capacity * size_of::<Plane>(), Usage::MAP_READ | Usage::COPY_DST);
+        let readback = context.buffer(capacity * size_of::<Plane>() + RECEIPT_BYTES, Usage::MAP_READ | Usage::COPY_DST);
         let planes_staging = context.buffer(capacity * gpu.tile_bytes[2], Usage::MAP_WRITE | Usage::COPY_SRC);
         let buffers = [(0, &**gpu.gaussians), (1, &inputs[1]), (2, &inputs[0]), (3, &inputs[2]), (4, &scores)];
         let bindings = context.bind(&gpu.pipeline, &buffers);
         context.check()?;
-        Ok(Self { capacity, planes_staging, inputs, scores, readback, bindings })
+        Ok(Self { capacity, planes_staging, inputs, scores, readback, receipt: Receipt::new(context), bindings })
     }
 
     /// Packs hypotheses into the staging buffer, on all threads, and returns the command that copies them on.

@@ -5,6 +5,8 @@ use crate::engine::hypotheses::{EMPTY, GAIN_BIAS, TILE};
 use crate::engine::likelihood::{CHUNK, Likelihood, MIN_SPREAD};
 use crate::model::Density;
 
+pub const RECEIPT: &str = include_str!("../../../shaders/receipt.wgsl");
+
 /// The shader that scores hypotheses from the host.
 pub fn score(likelihood: &Likelihood) -> String {
     let sizes = constants! { GAIN_BITS, NARROW = u8::from(Packing::new(likelihood).narrow) };

@@ -13,7 +13,7 @@ use wgpu::BufferUsages as Usage;
 
 use self::shader::{SMOOTHED, WINDOW};
 use crate::engine::Phases;
-use crate::engine::gpu::{Context, Gpu, Lease};
+use crate::engine::gpu::{Context, Gpu, Lease, Receipt};
 use crate::engine::hypotheses::{Plane, TILE};
 use crate::engine::likelihood::{Frame, FrameChunk, Likelihood};
 use crate::error::{Error, Result};
@@ -132,6 +132,7 @@ pub struct Wave<'a> {
     pending: Vec<(usize, usize, usize)>,
     pending_groups: usize,
     submitted: VecDeque<wgpu::SubmissionIndex>,
+    receipt: Receipt,
     phases: Option<&'a mut Phases>,
 }
 
@@ -178,7 +179,17 @@ impl<'a> Wave<'a> {
         let bindings = resident.stages.iter().zip(uses).map(bind).collect();
         context.check()?;
         let (pending, submitted) = (Vec::new(), VecDeque::new());
-        Ok(Self { resident, streams, buffers, bindings, pending, pending_groups: 0, submitted, phases })
+        Ok(Self {
+            resident,
+            streams,
+            buffers,
+            bindings,
+            pending,
+            pending_groups: 0,
+            submitted,
+            receipt: Receipt::new(context),
+            phases,
+        })
     }
 
     /// Queues one frame of every stream that has it.
@@ -252,7 +263,7 @@ impl<'a> Wave<'a> {
         let mut encoder = context.encoder();
         let phase =
             self.phases.as_mut().map(|phases| if first_stage == 0 { &mut phases.kernel } else { &mut phases.resample });
-        context.compute(&mut encoder, phase, record)?;
+        context.compute(&mut encoder, &mut self.receipt, phase, record)?;
         self.submitted.push_back(context.submit(encoder)?);
         self.pending.clear();
         self.pending_groups = 0;
@@ -268,7 +279,7 @@ impl<'a> Wave<'a> {
         self.flush()?;
         let (mut seconds, len) = (0.0, jobs.iter().map(|job| job.1.presence.len()).sum());
         let answers: Vec<Answer> =
-            Phases::time(&mut seconds, || self.resident.context.download(&self.buffers[ANSWERS], len))?;
+            Phases::time(&mut seconds, || self.resident.context.download(&self.buffers[ANSWERS], len, &self.receipt))?;
         self.phases.iter_mut().for_each(|phases| phases.readback += seconds);
         let mut answers = answers.iter();
         for (_, Posterior { presence, answer }) in jobs {

@@ -45,20 +45,12 @@ mod tests {
     use std::mem::offset_of;
 
     use super::*;
-    use crate::engine::gpu::shader::score;
+    use crate::engine::gpu::shader::{RECEIPT, score};
     use crate::engine::likelihood::{Chunk, FrameChunk};
     use crate::filter::resample::Offspring;
     use crate::filter::resident::{Answer, StreamState};
     use crate::model::{Density, Mixture, Moves};
-
-    fn validated(source: &str) -> naga::Module {
-        let module =
-            naga::front::wgsl::parse_str(source).unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
-        naga::valid::Validator::new(naga::valid::ValidationFlags::all(), naga::valid::Capabilities::empty())
-            .validate(&module)
-            .unwrap();
-        module
-    }
+    use crate::testing::portable;
 
     /// The offsets of a structure's members, and then its size.
     fn layout(module: &naga::Module, name: &str) -> Vec<usize> {
@@ -74,13 +66,14 @@ mod tests {
     }
 
     #[test]
-    fn shaders_validate_and_share_the_hosts_layouts() {
+    fn shaders_translate_and_share_the_hosts_layouts() {
         for (density, slots) in [(Density::Linear, 1), (Density::Log, 3)] {
             let (mixtures, moves) = ([Mixture::single(&[1.0; 23], &[1.0; 23])], Moves::paper(1));
             let likelihood = Likelihood::new(density, &mixtures, slots).unwrap();
             let dynamics = Dynamics::new(&likelihood, &mixtures, &moves).unwrap();
-            validated(&score(&likelihood));
-            let module = &validated(&resident(&likelihood, &dynamics, 1000, Estimator::new(&moves, 1000, None)));
+            portable(RECEIPT);
+            portable(&score(&likelihood));
+            let module = &portable(&resident(&likelihood, &dynamics, 1000, Estimator::new(&moves, 1000, None)));
             assert_same_layout!(module, "Chunk", Chunk, mean, variance);
             assert_same_layout!(module, "FrameChunk", FrameChunk, power, floor, floor_variance, present);
             assert_same_layout!(module, "Offspring", Offspring, top, total, first_child, end_child, phase, density);

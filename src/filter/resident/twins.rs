@@ -18,8 +18,9 @@ use crate::model::{Density, Moves};
 use crate::testing::adapter;
 
 /// The generation of one stream's buffer that a frame wrote.
-fn generation<T: bytemuck::Pod>(resident: &Resident, buffer: &wgpu::Buffer, len: usize, frame: usize) -> Vec<T> {
-    resident.context.download(buffer, (frame % 2 + 1) * len).unwrap().split_off(frame % 2 * len)
+fn generation<T: bytemuck::Pod>(wave: &Wave, binding: usize, len: usize, frame: usize) -> Vec<T> {
+    let both = wave.resident.context.download(&wave.buffers[binding], (frame % 2 + 1) * len, &wave.receipt);
+    both.unwrap().split_off(frame % 2 * len)
 }
 
 fn check_stages(classes: usize, moves: Moves, guided: bool, particles: usize) {
@@ -42,9 +43,9 @@ fn check_stages(classes: usize, moves: Moves, guided: bool, particles: usize) {
         (Posterior::new(FRAMES, classes), Matrix::zeros((moves.max_sources + 1, classes + 1)));
     for frame in 0..FRAMES {
         wave.step(frame).and_then(|()| wave.flush()).unwrap();
-        let planes: Vec<Plane> = generation(&resident, &wave.buffers[4], tiles * moves.max_sources, frame);
-        let sums: Vec<Plane> = generation(&resident, &wave.buffers[5], tiles, frame);
-        let shares: Vec<Offspring> = generation(&resident, &wave.buffers[6], tiles, frame);
+        let planes: Vec<Plane> = generation(&wave, 4, tiles * moves.max_sources, frame);
+        let sums: Vec<Plane> = generation(&wave, 5, tiles, frame);
+        let shares: Vec<Offspring> = generation(&wave, 6, tiles, frame);
 
         // Finding ancestors, and proposing. A device may round a product and a sum separately, and so pick a neighbour.
         set.query.frame.observe(stream.power.row_slice(frame));
