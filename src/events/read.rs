@@ -139,6 +139,9 @@ fn parse_json_lines(text: &str, recording: &str, table: &mut Table) -> Result<()
         if !(0.0 <= event.onset && event.onset <= event.offset && event.offset < MAX_SECONDS) {
             return Err(format!("line {number}: {} to {} is no stretch of a recording", event.onset, event.offset));
         }
+        if event.label.is_empty() {
+            return Err(format!("line {number}: the label is missing"));
+        }
         let events = own.entry(filename.unwrap_or_else(|| recording.to_owned())).or_default();
         events.extend((r#type.as_deref() != Some("start")).then_some(event));
     }

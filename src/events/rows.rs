@@ -48,7 +48,7 @@ impl Layout {
         let columns = columns?;
         // Raven and Audacity never quote, but a program that has saved their file again may quote every cell.
         let is_literal = columns.is_drawn() && delimiter == b'\t' && !text[at as usize..].trim_start().starts_with('"');
-        let quoting = !(is_literal || swallows_rows(text, delimiter));
+        let quoting = !swallows_rows(text, delimiter) && (!is_literal || quotes_a_break(text));
         let is_before = |row: &StringRecord| row.position().is_some_and(|position| position.byte() <= at);
         let skipped =
             if columns.header.is_empty() { 0 } else { start(delimiter, quoting).take_while(is_before).count() };
@@ -123,6 +123,13 @@ fn swallows_rows(text: &str, delimiter: u8) -> bool {
     let holds_row =
         |cell: &str| cell.split(['\n', '\r']).skip(1).any(|line| times_at(line.split(char::from(delimiter))).is_some());
     text.contains('"') && split(text, delimiter, true).any(|row| row.iter().any(holds_row))
+}
+
+/// Whether a spreadsheet has put quotes round a cell of a tab-separated text, because it holds a tab or a line break.
+fn quotes_a_break(text: &str) -> bool {
+    let broken = |row: StringRecord| row.iter().find(|cell| cell.contains(['\t', '\n', '\r'])).map(String::from);
+    let first = text.contains('"').then(|| split(text, b'\t', true).find_map(broken)).flatten();
+    first.is_some_and(|cell| text.contains(&format!("\"{}\"", cell.replace('"', "\"\""))))
 }
 
 /// The text of a cell that a spreadsheet has put in quotes because it holds a quote or a comma.

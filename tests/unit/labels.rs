@@ -64,6 +64,10 @@ fn a_quote_swallows_no_row() {
     assert_eq!(labels("filename,onset,offset,label\na,0,1,\"dog\na,2,3,wren\n"), ["\"dog", "wren"]);
     // As a spreadsheet saves a track.
     assert_eq!(labels("0\t1\t\"dog, big\"\n2\t3\t\"6\"\" nail\"\n"), ["dog, big", "6\" nail"]);
+    for note in ["far\toff", "far\noff"] {
+        assert_eq!(labels(&format!("{RAVEN}\tNote\tSpecies\n1\tS\t1\t0\t1\t\"{note}\"\twren\n")), ["wren"]);
+    }
+    assert_eq!(labels("0\t1\t\"dog\t0.9\n"), ["\"dog"]);
     assert_eq!(labels("\"0\"\t\"1\"\t\"dog\"\n"), ["dog"]);
 }
 
