@@ -1,6 +1,7 @@
 //! The decoders, behind one call.
 
 use opus_pure::{MAX_PACKET_SAMPLES, OpusMSDecoder};
+use symphonia::core::audio::GenericAudioBufferRef as Samples;
 use symphonia::core::codecs::audio::well_known::CODEC_ID_OPUS;
 use symphonia::core::codecs::audio::{AudioCodecParameters, AudioDecoder, AudioDecoderOptions};
 use symphonia::core::packet::Packet;
@@ -41,6 +42,14 @@ impl Codec {
         match self {
             Self::Symphonia(_) => 0.0,
             Self::Opus { pre_skip, .. } => f64::from(*pre_skip) / f64::from(OPUS_RATE),
+        }
+    }
+
+    /// Whether the latest samples were floats, and so could be infinite or no numbers.
+    pub fn gave_floats(&self) -> bool {
+        match self {
+            Self::Symphonia(decoder) => matches!(decoder.last_decoded(), Samples::F32(_) | Samples::F64(_)),
+            Self::Opus { .. } => true,
         }
     }
 

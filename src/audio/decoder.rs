@@ -118,7 +118,7 @@ impl Decoder {
         for plane in &mut self.decoded {
             plane.drain(..dropped);
             // This fold has no branch, so it runs on vectors.
-            if plane.iter().fold(false, |bad, &sample| bad | (sanitise(sample) != sample)) {
+            if self.codec.gave_floats() && plane.iter().fold(false, |bad, &sample| bad | (sanitise(sample) != sample)) {
                 plane.iter_mut().for_each(|sample| *sample = sanitise(*sample));
                 self.damage.bad_samples = true;
             }

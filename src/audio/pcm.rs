@@ -20,8 +20,9 @@ const MU_LAW: u16 = 7;
 const IMA_ADPCM: u16 = 0x11;
 const EXTENSIBLE: u16 = 0xfffe;
 
-/// The samples of each channel in a packet. A live feed waits for this many.
-const PACKET_FRAMES: u64 = 1024;
+/// The bytes in a packet: few for a live feed, which waits for them, and for a file as many as stay in the cache.
+pub const LIVE_PACKET: usize = 1 << 10;
+pub const FILE_PACKET: usize = 1 << 15;
 
 /// A WAV file's format chunk.
 #[derive(Clone, Copy)]
@@ -64,7 +65,8 @@ impl Format {
         }
     }
 
-    fn parameters(&self) -> io::Result<AudioCodecParameters> {
+    /// For packets of up to this many blocks.
+    fn parameters(&self, blocks: usize) -> io::Result<AudioCodecParameters> {
         let &Self { tag, channels, sample_rate, block, bits } = self;
         if channels == 0 || block == 0 || sample_rate == 0 {
             return Err(invalid("its WAV header gives no channels, sample rate or sample size"));
@@ -97,15 +99,16 @@ impl Format {
         };
         let frames = self.frames_per_block();
         parameters.for_codec(codec).with_sample_rate(sample_rate).with_channels(Channels::Discrete(channels));
-        parameters.with_frames_per_block(frames).with_max_frames_per_packet(PACKET_FRAMES.next_multiple_of(frames));
+        parameters.with_frames_per_block(frames).with_max_frames_per_packet(blocks as u64 * frames);
         Ok(parameters)
     }
 
-    /// The whole blocks in `audio`.
-    pub fn packets(&self, mut audio: impl Read + Send + Sync + 'static) -> io::Result<Items> {
-        let stream = Item::Stream(Stream { parameters: self.parameters()?, timing: None });
+    /// The whole blocks in `audio`, about `bytes` at a time.
+    pub fn packets(&self, mut audio: impl Read + Send + Sync + 'static, bytes: usize) -> io::Result<Items> {
+        let blocks = bytes.div_ceil(self.block.max(1).into());
+        let stream = Item::Stream(Stream { parameters: self.parameters(blocks)?, timing: None });
         let (block, frames) = (usize::from(self.block), self.frames_per_block());
-        let size = block * PACKET_FRAMES.div_ceil(frames) as usize;
+        let size = block * blocks;
         let mut packet = move || {
             let mut bytes = Vec::with_capacity(size);
             let blocks = audio.by_ref().take(size as u64).read_to_end(&mut bytes)? / block;

@@ -10,7 +10,7 @@ use std::path::Path;
 use super::invalid;
 use super::metadata::Metadata;
 use super::packets::Container;
-use super::pcm::{FLOAT, Format, INTEGER};
+use super::pcm::{FILE_PACKET, FLOAT, Format, INTEGER, LIVE_PACKET};
 use super::triggered::Expander;
 
 /// No more than this of a format or metadata chunk is read.
@@ -97,12 +97,12 @@ pub fn from_file(mut file: File, path: &Path, from: f64) -> io::Result<(Containe
         retimed = omitted > 0;
         notes.extend(retimed.then(|| "the quiet that this triggered recorder left out was taken as silence".into()));
         file.seek(SeekFrom::Start(start))?;
-        (format.packets(Expander::new(file.take(length), start))?, recorded + omitted)
+        (format.packets(Expander::new(file.take(length), start), FILE_PACKET)?, recorded + omitted)
     } else {
         let block = u64::from(format.block);
         passed = ((from / format.seconds(block)) as u64).saturating_mul(block).min(length);
         file.seek(SeekFrom::Start(start + passed))?;
-        (format.packets(BufReader::with_capacity(1 << 16, file.take(length - passed)))?, length)
+        (format.packets(BufReader::with_capacity(4 * FILE_PACKET, file.take(length - passed)), FILE_PACKET)?, length)
     };
     Ok((Container { items, seconds: Some(format.seconds(bytes)), metadata, retimed, notes }, format.seconds(passed)))
 }
@@ -124,7 +124,7 @@ pub fn from_pipe(mut pipe: impl Read + Send + Sync + 'static) -> io::Result<Cont
         }
         io::copy(&mut rest, &mut io::sink())?;
     }
-    Ok(Container::new(Format::parse(&format)?.packets(pipe.take(bytes))?, None))
+    Ok(Container::new(Format::parse(&format)?.packets(pipe.take(bytes), LIVE_PACKET)?, None))
 }
 
 pub fn from_raw(
@@ -140,7 +140,7 @@ pub fn from_raw(
     };
     let channels = channels.into();
     let format = Format { tag, channels, sample_rate, block: bytes * channels, bits: 8 * bytes };
-    Ok(Container::new(format.packets(pipe)?, None))
+    Ok(Container::new(format.packets(pipe, LIVE_PACKET)?, None))
 }
 
 /// The declared length if the file ends there or goes on with metadata. Otherwise the audio is longer or shorter
