@@ -22,10 +22,3 @@ pub fn noise_floor(power: &Matrix) -> Vec<f32> {
         .map(|power| power * QUIET_TO_MEAN + 1e-15)
         .collect()
 }
-
-/// Each cell's power over the floor, in decibels.
-pub fn prominence(power: &Matrix, floor: &[f32]) -> Matrix {
-    Matrix::from_shape_fn((power.nrows(), power.ncols()), |(frame, band)| {
-        10.0 * (power[[frame, band]] / floor[band] + 1e-3).log10()
-    })
-}

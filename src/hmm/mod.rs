@@ -1,11 +1,13 @@
 //! Left-to-right hidden Markov models: training one, and searching a loop of them.
 
+mod align;
 pub(crate) mod baum_welch;
 mod search;
 
 use std::ops::Range;
 
-pub use search::{Found, Pruning, search};
+pub use align::align;
+pub use search::{Found, Path, Pruning, search};
 
 /// The most fragments that can be under way at once.
 pub const MAX_ALIVE: usize = 16;

@@ -47,14 +47,24 @@ fn guide_from_1(old: &Value, weight: Value) -> Option<Value> {
     }))
 }
 
+/// Version 1 had no window and no garbage model. Those need no training, so its files get them too.
 fn words_from_1() -> Value {
     json!({
-        "compression": { "log_offset": 1e-4, "exponent": 0.15, "span": 2, "floor_weight": 1.5 },
-        "plain": { "entry": -150.0, "beam": 1000.0, "middle_db": 0.0, "slope": 0.0, "alpha": 1.0 },
-        "missing_data": { "entry": -120.0, "beam": 300.0, "middle_db": 8.0, "slope": 0.4, "alpha": 2.0 },
-        "fragments": { "entry": -35.0, "beam": 150.0, "middle_db": 3.0, "slope": 0.7, "alpha": 1.0 },
+        "compression": { "log_offset": 1e-4, "exponent": 0.15, "span": 2, "floor_weight": 1.5, "window": 400 },
+        "plain": {
+            "entry": -150.0, "beam": 1000.0, "middle_db": 0.0, "slope": 0.0, "alpha": 1.0,
+            "verification": { "bias": 3.0, "margin": 10.0, "owned": 0.0, "dwell": 2.0, "length": 2.5, "unmasked": 0.0 },
+        },
+        "missing_data": {
+            "entry": -120.0, "beam": 300.0, "middle_db": 8.0, "slope": 0.4, "alpha": 2.0,
+            "verification": { "bias": 6.5, "margin": 22.0, "owned": 0.0, "dwell": 4.0, "length": 2.0, "unmasked": 7.0 },
+        },
+        "fragments": {
+            "entry": -35.0, "beam": 150.0, "middle_db": 3.0, "slope": 0.7, "alpha": 1.0,
+            "verification": { "bias": 5.7, "margin": 26.0, "owned": 1.0, "dwell": 3.3, "length": 2.4, "unmasked": 7.0 },
+        },
         "cells": { "surest": 0.95, "change_trust": 0.8, "usual_change": 0.08, "leak": 0.05 },
-        "rejection": { "explained": 0.45, "sure": 0.99, "frames_per_state": [1.5, 6.0] },
+        "rejection": { "cohort": 0.04, "neighbours": 2, "support": 6.0, "reach": 100.0 },
     })
 }
 

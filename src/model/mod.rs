@@ -16,7 +16,7 @@ pub use mixture::{Density, Mixture};
 pub(crate) use mixture::{MAX_CLASSES, MAX_COMPONENTS, MAX_POWER, MAX_SPREAD, MIN_POWER};
 pub(crate) use settings::{Class, Confidence, Floor, Moves, Readout, Rule, Settings, Smoothing, sigmoid};
 pub use words::WordModel;
-pub(crate) use words::{CellWeights, Compression, MAX_STATES, Rejection, Tuning, Vocabulary, Word};
+pub(crate) use words::{CellWeights, Compression, MAX_STATES, Rejection, Tuning, Verification, Vocabulary, Word};
 
 use ndarray::{Array1, Axis};
 

@@ -51,6 +51,8 @@ pub struct Compression {
     pub span: usize,
     /// The level is that of what exceeds this many times the noise floor, so noise does not make words seem quieter.
     pub floor_weight: f32,
+    /// Level and noise floor are judged over this many frames round each one.
+    pub window: usize,
 }
 
 /// One decoding method's constants.
@@ -65,6 +67,7 @@ pub struct Tuning {
     pub slope: f32,
     /// The weight of a masked cell against one of the source's.
     pub alpha: f32,
+    pub verification: Verification,
 }
 
 /// How far cells are trusted.
@@ -79,12 +82,28 @@ pub struct CellWeights {
     pub leak: f32,
 }
 
-/// Where the words' frames hold less than `explained` of the power, each word must be sure and of a usual length.
+/// The garbage model that found words are tested against, and how they support each other.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rejection {
-    pub explained: f32,
-    pub sure: f32,
-    pub frames_per_state: [f32; 2],
+    /// In each frame, garbage scores the mean of this best share of the states. The word's own state is left out, with
+    /// this many `neighbours` to each side.
+    pub cohort: f32,
+    pub neighbours: usize,
+    /// A sure word adds this to the log-odds of the next and the previous. It falls by e over a gap of `reach` frames.
+    pub support: f32,
+    pub reach: f32,
+}
+
+/// The log-odds that a found word is real are the bias, plus the terms of its fit times these weights.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verification {
+    pub bias: f32,
+    pub margin: f32,
+    pub owned: f32,
+    /// These three count against it.
+    pub dwell: f32,
+    pub length: f32,
+    pub unmasked: f32,
 }
 
 /// A model for each word, and one for silence.
@@ -135,9 +154,10 @@ impl WordModel {
     /// Refuses a model whose parts disagree or are out of range.
     pub(crate) fn check(&self) -> Result<()> {
         let Vocabulary { features, words, periodicity, reference, compression, cells, .. } = &self.vocabulary;
-        let Vocabulary { plain, missing_data, fragments, .. } = self.vocabulary;
+        let Vocabulary { plain, missing_data, fragments, rejection, .. } = self.vocabulary;
         reference.check()?;
         within("the frames that a change spans", compression.span, 1, 64)?;
+        within("the frames that a level is judged over", compression.window, 8, 10_000)?;
         all_within("a share in the compression", [compression.log_offset, compression.exponent], 1e-9, 1.0)?;
         all_within("a weight of cells", [cells.surest, cells.change_trust, cells.usual_change, cells.leak], 1e-9, 1.0)?;
         all_within(
@@ -146,6 +166,7 @@ impl WordModel {
             1e-3,
             1e6,
         )?;
+        all_within("a setting of rejection", [rejection.cohort, rejection.reach], 1e-6, 1e6)?;
         features.check()?;
         within("the words' periodicity", *periodicity, -1.0, 1.0)?;
         let mut names = HashSet::new();

@@ -12,11 +12,13 @@ use super::{Options, Overrides};
 use crate::audio;
 use crate::error::{Error, Result, within};
 use crate::features::level::Reference;
-use crate::features::{CORE, Extractor, Features, USABLE, level};
+use crate::features::{Extractor, Features, USABLE, level};
 use crate::fragments::periodicity;
 use crate::hmm::baum_welch::{self, State};
 use crate::matrix::{Matrix, Rows};
-use crate::model::{CellWeights, Compression, MAX_STATES, Rejection, Tuning, Vocabulary, Word, WordModel};
+use crate::model::{
+    CellWeights, Compression, MAX_STATES, Rejection, Tuning, Verification, Vocabulary, Word, WordModel,
+};
 use crate::words::observations::Observations;
 
 const COMPONENTS: usize = 8;
@@ -28,7 +30,34 @@ const NOISE_LEVELS: [f32; 4] = [20.0, 10.0, 5.0, 0.0];
 /// More examples of a word than this add time and no accuracy.
 const MAX_EXAMPLES: usize = 1500;
 
-const COMPRESSION: Compression = Compression { log_offset: 1e-4, exponent: 0.15, span: 2, floor_weight: 1.5 };
+const COMPRESSION: Compression =
+    Compression { log_offset: 1e-4, exponent: 0.15, span: 2, floor_weight: 1.5, window: 400 };
+
+// These were chosen on training words mixed with training noise. Fragments can be rejected, so they mask less.
+const PLAIN: Tuning = Tuning {
+    entry: -150.0,
+    beam: 1000.0,
+    middle_db: 0.0,
+    slope: 0.0,
+    alpha: 1.0,
+    verification: Verification { bias: 3.0, margin: 10.0, owned: 0.0, dwell: 2.0, length: 2.5, unmasked: 0.0 },
+};
+const MISSING_DATA: Tuning = Tuning {
+    entry: -120.0,
+    beam: 300.0,
+    middle_db: 8.0,
+    slope: 0.4,
+    alpha: 2.0,
+    verification: Verification { bias: 6.5, margin: 22.0, owned: 0.0, dwell: 4.0, length: 2.0, unmasked: 7.0 },
+};
+const FRAGMENTS: Tuning = Tuning {
+    entry: -35.0,
+    beam: 150.0,
+    middle_db: 3.0,
+    slope: 0.5,
+    alpha: 1.0,
+    verification: Verification { bias: 3.0, margin: 25.0, owned: 1.2, dwell: 2.5, length: 2.7, unmasked: 5.7 },
+};
 
 /// Frames of one word or, for no word, of silence.
 type Segment = (Option<usize>, Matrix);
@@ -78,18 +107,17 @@ pub fn train_words(listing: &Listing, noise: &[PathBuf], options: &Options) -> R
     let states: Vec<Vec<State>> = by_word.into_par_iter().enumerate().with_max_len(1).map(learn).collect();
     let periodicity = periodicities.iter().sum::<f32>() / periodicities.len().max(1) as f32;
     options.go_on()?;
-    // These were chosen on training words mixed with training noise. Fragments can be rejected, so they mask less.
     let vocabulary = Vocabulary {
         features,
         words,
         periodicity: periodicity.clamp(-1.0, 1.0),
         reference: Reference::USUAL,
         compression: COMPRESSION,
-        plain: Tuning { entry: -150.0, beam: 1000.0, middle_db: 0.0, slope: 0.0, alpha: 1.0 },
-        missing_data: Tuning { entry: -120.0, beam: 300.0, middle_db: 8.0, slope: 0.4, alpha: 2.0 },
-        fragments: Tuning { entry: -35.0, beam: 150.0, middle_db: 3.0, slope: 0.7, alpha: 1.0 },
+        plain: PLAIN,
+        missing_data: MISSING_DATA,
+        fragments: FRAGMENTS,
         cells: CellWeights { surest: 0.95, change_trust: 0.8, usual_change: 0.08, leak: 0.05 },
-        rejection: Rejection { explained: 0.45, sure: 0.99, frames_per_state: [1.5, 6.0] },
+        rejection: Rejection { cohort: 0.04, neighbours: 2, support: 6.0, reach: 100.0 },
     };
     Ok(assemble(vocabulary, &states.concat()))
 }
@@ -158,13 +186,7 @@ fn examples(
     }
     let mut examples = Vec::new();
     for (power, gain) in copies {
-        // Levels are judged over stretches as long as decoding's.
-        let (mut values, parts) = (Matrix::default((0, 2 * features.bands)), (frames / CORE).max(1));
-        for part in 0..parts {
-            values.push_cells(
-                observe(&power.copy_rows(part * frames / parts..(part + 1) * frames / parts), gain).cells(),
-            );
-        }
+        let values = observe(&power, gain);
         examples.extend(
             stretches
                 .iter()

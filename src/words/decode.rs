@@ -2,19 +2,20 @@
 
 use std::ops::Range;
 
+use ndarray::s;
 use rayon::prelude::*;
 
 use super::evidence::{AcousticModel, Evidence, Scorer};
 use super::observations::Observations;
-use super::rejection::reject;
+use super::rejection::{self, Fit};
 use super::{Method, Search};
 use crate::engine::Backend;
 use crate::engine::cells::CellEngine;
 use crate::error::{Error, Result, within};
 use crate::events::Event;
-use crate::features::{CORE, MARGIN, level};
+use crate::features::{CORE, level};
 use crate::fragments::{Grouping, group, periodicity};
-use crate::hmm::{Found, Graph, Pruning, search};
+use crate::hmm::{Found, Graph, Path, Pruning, search};
 use crate::matrix::{Matrix, Rows};
 use crate::model::{Tuning, Vocabulary, WordModel, sigmoid};
 use crate::pipeline::{Decoder, Inferred, Kind, Legend, Mark, Options, Piece, Plan, Recogniser, Stages};
@@ -109,7 +110,7 @@ impl Words {
     /// The words that touch a piece's core, each with its source.
     fn decode(
         &self,
-        Segregated { piece, observations, mask, grouping }: &Segregated,
+        segregated @ Segregated { piece, observations, mask, grouping }: &Segregated,
     ) -> Result<Inferred<Vec<(usize, Event)>>> {
         let (vocabulary, method, core) = (&self.models[0].vocabulary, self.search.method, &piece.core);
         let fragments = grouping.as_ref().map_or(&[][..], |grouping| &grouping.fragments);
@@ -131,11 +132,8 @@ impl Words {
             (search(&graphs, fragments, mask.nrows(), &mut scorer, pruning)?, level::totals(&piece.power));
 
         path.words.retain(|found| found.word < self.labels[found.source].len());
-        // Only this method can leave a loud sound out of every word, which is what rejection rests on.
-        if method == Method::Fragments {
-            let states = |found: &Found| self.models[found.source].vocabulary.words[found.word].states;
-            reject(&vocabulary.rejection, &mut path.words, &totals, states);
-        }
+        let near = |frames: &Range<usize>| frames.end > core.start && frames.start < core.end;
+        let words = self.verify(segregated, &evidence, &path)?;
         let mut probabilities = mask.copy_rows(core.clone());
         let marks = Matrix::from_shape_fn(probabilities.dim(), |(row, band)| {
             let (chance, at) = (&mut probabilities[[row, band]], [core.start + row, band]);
@@ -148,15 +146,45 @@ impl Words {
                 _ => Mark::default(),
             }
         });
-        let near = |frames: &Range<usize>| frames.end > core.start && frames.start < core.end;
         let event = |Found { source, word, frames, confidence }: Found| {
             let [onset, offset] =
                 [frames.start, frames.end].map(|frame| vocabulary.features.boundary(piece.first + frame));
             let level = totals[frames.clone()].iter().sum::<f32>() / frames.len() as f32;
             (source, Event::detected(onset, offset, &self.labels[source][word], confidence, level.into()))
         };
-        let scores = path.words.into_iter().filter(|found| near(&found.frames)).map(event).collect();
+        let scores = words.into_iter().filter(|found| near(&found.frames)).map(event).collect();
         Ok(Inferred { scores, probabilities, marks: Some(marks) })
+    }
+
+    /// The words of a path that pass the test against garbage, with their confidences lowered by its doubt.
+    fn verify(&self, segregated: &Segregated, evidence: &Evidence, path: &Path) -> Result<Vec<Found>> {
+        let (Segregated { piece, mask, grouping, .. }, mut kept) = (segregated, Vec::new());
+        for (source, (model, acoustic)) in self.models.iter().zip(&self.acoustic_models).enumerate() {
+            let (Vocabulary { words, rejection: rule, cells, .. }, mut owned) = (&model.vocabulary, mask.clone());
+            for (chance, label) in owned.iter_mut().zip(grouping.iter().flat_map(|grouping| &grouping.labels)) {
+                if label.is_some_and(|fragment| path.owners[fragment as usize] != Some(source)) {
+                    *chance *= cells.leak;
+                }
+            }
+            let evidence = Evidence { mask: evidence.mask.and(Some(&owned)), fragments: None, ..*evidence };
+            let fit = |Found { word, frames, .. }: &Found| {
+                let first: usize = words[..*word].iter().map(|word| word.states).sum();
+                let scores = evidence.score_all(acoustic, frames.clone())?;
+                let [margin, dwell, length] =
+                    rejection::compare(rule, &scores, first..first + words[*word].states, model.stay.cells());
+                let part = s![frames.clone(), ..piece.bands];
+                let power = |mask: &Matrix| (&mask.slice(part) * &piece.power.slice(part)).sum() + 1e-20;
+                let (unmasked, owned) = (mask.slice(part).mean().unwrap_or(0.0), (power(&owned) / power(mask)).ln());
+                Ok((frames.clone(), Fit { margin: margin / piece.bands as f32, dwell, length, unmasked, owned }))
+            };
+            let found = || path.words.iter().filter(|found| found.source == source);
+            let fits = found().map(fit).collect::<Result<Vec<_>>>()?;
+            let chances = rejection::chances(rule, &self.tuning.verification, &fits);
+            let real = found().zip(chances).filter(|&(_, chance)| chance > 0.5);
+            kept.extend(real.map(|(found, chance)| Found { confidence: found.confidence * chance, ..found.clone() }));
+        }
+        kept.sort_by_key(|found| found.frames.end);
+        Ok(kept)
     }
 }
 
@@ -165,9 +193,10 @@ impl Stages for Words {
     type Decoder = Transcript;
 
     fn plan(&self) -> Plan {
-        // A word that starts in a core must end within the margin. A state lasts about three frames.
+        // A word that starts in a core must end within the margin, as must its level's window. A state lasts about three frames.
         let longest = self.models.iter().flat_map(|model| &model.vocabulary.words).map(|word| word.states).max();
-        let (features, margin) = (self.models[0].vocabulary.features, MARGIN.max(10 * longest.unwrap_or(0)));
+        let Vocabulary { features, compression, .. } = self.models[0].vocabulary;
+        let margin = (compression.window / 2).max(10 * longest.unwrap_or(0));
         Plan { features, core: CORE, margin, samples: true, batch_size: 1 }
     }
 

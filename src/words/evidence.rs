@@ -1,5 +1,7 @@
 //! Turning observations and a mask into cells, and the engine's sums of them into scores for the search.
 
+use std::ops::Range;
+
 use super::observations::Observations;
 use crate::engine::cells::{Cell, CellEngine, Cells};
 use crate::error::Result;
@@ -66,22 +68,28 @@ impl Evidence<'_> {
         (present > 0.1).then_some(Cell { present: present / usual, open: 1.0 - present, ..cell })
     }
 
+    fn chance(&self, frame: usize, band: usize) -> f32 {
+        self.mask.map_or(1.0, |mask| mask[[frame, band]])
+    }
+
+    /// The levels and changes of some bands, as the source's.
+    fn cells(&self, frame: usize, bands: impl Iterator<Item = usize> + Clone) -> impl Iterator<Item = Cell> {
+        let levels = bands.clone().map(move |band| self.level(frame, band, self.chance(frame, band)));
+        levels.chain(bands.filter_map(move |band| self.change(frame, band)))
+    }
+
     fn add_frame(&self, frame: usize, cells: &mut Cells) -> Groups {
         let leak = self.vocabulary.cells.leak;
-        let chance = |band: usize| self.mask.map_or(1.0, |mask| mask[[frame, band]]);
         let bands = |label: Option<u32>| (0..self.bands).filter(move |&band| self.label(frame, band) == label);
-        let own = |label: Option<u32>| {
-            bands(label)
-                .map(move |band| self.level(frame, band, chance(band)))
-                .chain(bands(label).filter_map(move |band| self.change(frame, band)))
-        };
+        let own = |label: Option<u32>| self.cells(frame, bands(label));
         let mut groups = Groups { rest: cells.add_group(own(None)), slots: Vec::new() };
         if let Some((labels, slots)) = &self.fragments {
             let mut alive: Vec<u32> = labels.row_slice(frame).iter().flatten().copied().collect();
             alive.sort_unstable();
             alive.dedup();
             for fragment in alive {
-                let background = bands(Some(fragment)).map(|band| self.level(frame, band, leak * chance(band)));
+                let background =
+                    bands(Some(fragment)).map(|band| self.level(frame, band, leak * self.chance(frame, band)));
                 groups.slots.push((
                     slots[fragment as usize],
                     [cells.add_group(background), cells.add_group(own(Some(fragment)))],
@@ -89,6 +97,17 @@ impl Evidence<'_> {
             }
         }
         groups
+    }
+
+    /// Every state's score in some frames, with a row for each frame. It takes no notice of fragments.
+    pub fn score_all(&self, model: &AcousticModel, frames: Range<usize>) -> Result<Matrix> {
+        let mut cells = Cells::default();
+        frames.for_each(|frame| _ = cells.add_group(self.cells(frame, 0..self.bands)));
+        let (sums, (states, components)) = (model.engine.score(&cells)?, model.log_weights.dim());
+        Ok(Matrix::from_shape_fn((sums.nrows(), states), |(frame, state)| {
+            let sums = sums.row_slice(frame)[state * components..].iter().zip(model.log_weights.row_slice(state));
+            sums.fold(f32::MIN, |best, (sum, weight)| best.max(sum + weight))
+        }))
     }
 }
 

@@ -127,6 +127,37 @@ fn fragments_read_through_noise_that_defeats_plain_decoding() {
     assert_eq!(decode(&Search::default(), &noise(40_000, 2)), [""; 0]);
 }
 
+/// Notes with a voice's pitch and a fixed timbre, which come and go as words do.
+fn tune(seed: u64) -> Vec<f32> {
+    let rng = &mut rng(seed);
+    let note = |_| {
+        let (pitch, length, pause) = (rng.random_range(110.0..330.0), rng.random_range(1600..4000), 1200);
+        let partials =
+            move |index: usize| (1..9).map(move |k| (TAU * pitch * (k * index) as f32 / 8000.0).sin() / k as f32);
+        (0..length).map(move |index| 0.1 * partials(index).sum::<f32>()).chain(vec![0.0; pause])
+    };
+    (0..20).flat_map(note).collect()
+}
+
+#[test]
+fn a_tune_holds_no_words() {
+    let hiss: Vec<f32> = noise(80_000, 4).iter().map(|sample| 0.02 * sample).collect();
+    for method in [Method::MissingData, Method::Fragments] {
+        assert_eq!(decode(&Search { method, ..Search::default() }, &sum(&tune(1), &hiss)), [""; 0], "{method:?}");
+    }
+}
+
+#[test]
+fn lone_words_are_found_in_a_long_noisy_recording_whatever_their_level() {
+    let (rng, mut samples) = (&mut rng(5), noise(40 * 8000, 5));
+    samples.iter_mut().for_each(|sample| *sample *= 0.03);
+    for (number, (second, gain)) in [(3, 0.1), (15, 3.0), (21, 0.1), (34, 1.0)].into_iter().enumerate() {
+        let spoken = word(number % 3, 130.0, rng);
+        samples[second * 8000..].iter_mut().zip(spoken).for_each(|(sum, sample)| *sum += gain * sample);
+    }
+    assert_eq!(decode(&Search::default(), &samples), ["ai", "oo", "ya", "ai"]);
+}
+
 #[test]
 fn fragments_read_through_noise_on_the_gpu() {
     let Some(adapter) = adapter() else { return };
