@@ -1,10 +1,16 @@
 //! Detecting alarms whatever else is going on, with the two systems of Ellis and Barker's "Machine recognition of
 //! sounds in mixtures": a sinusoid model, and a network on global features.
 
+mod classifier;
+#[doc(hidden)]
+pub mod examples;
 mod groups;
+mod terms;
 mod tracks;
 
 use std::sync::Arc;
+
+use tracks::TRACKING;
 
 use crate::audio;
 use crate::engine::Backend;
@@ -22,9 +28,7 @@ use crate::sounds::normalise::Normalised;
 /// The label of every event, and the class that a model must have.
 const LABEL: &str = "alarm";
 
-/// The frames that sinusoids are tracked in, and those of results where there is no model.
-const TRACKING: Features =
-    Features { sample_rate: 16_000, frame: 512, hop: 256, bands: 1, low_hz: 0.0, high_hz: 7600.0 };
+/// The frames of results where there is no model.
 pub(crate) const WITHOUT_MODEL: Features = Features { frame: 1024, hop: 512, bands: 64, low_hz: 40.0, ..TRACKING };
 
 /// Pauses of up to this many seconds do not end an alarm. A smoke alarm's three-pulse pattern rests for 1.5 s.
@@ -37,10 +41,11 @@ const NET_SLACK: f64 = 0.4;
 const SHORTEST: f64 = 0.7;
 
 /// A track's evidence counts for this many seconds to each side when it is combined with the network's.
-const SPREAD: f64 = 0.4;
+const SPREAD: f64 = 0.2;
 
-/// The weights of the network's log-odds and of the sinusoids', and the bias, for each method.
-const WEIGHTS: [[f32; 3]; 3] = [[0.0, 1.0, -0.3], [1.0, 0.0, -1.8], [0.4, 0.7, -1.2]];
+/// The weights of the network's log-odds and of the sinusoids', and the bias, for each method. Combined, sure
+/// sinusoids outweigh a network that has never heard their kind of alarm, and a network alone raises none.
+const WEIGHTS: [[f32; 3]; 3] = [[0.0, 1.0, -0.5], [1.0, 0.0, -1.8], [0.3, 0.8, -0.5]];
 
 /// Which system listens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -134,19 +139,20 @@ impl Stages for Alarms {
     fn features(&self, piece: Piece) -> Result<Tracked> {
         let (features, core) = (&self.features, piece.core.clone());
         let samples = audio::resample(&piece.samples, features.sample_rate, TRACKING.sample_rate)?;
-        let (tracks, totals) = tracks::find(&self.tracking, &samples);
+        let analysis = tracks::analyse(&self.tracking, &samples);
         let (mut chances, mut tones) = (vec![0f32; core.len()], Vec::new());
         let mut marks = self.marked.then(|| Matrix::<Mark>::default((core.len(), features.bands)));
-        let groups = groups::groups(&tracks, &totals);
-        for (number, group) in groups.iter().enumerate().filter(|(_, group)| self.marked || group.chance > 0.0) {
-            let mark = Mark::new(number, (group.chance > self.rule.threshold).then_some(0));
+        let groups = groups::groups(&analysis.tracks);
+        let judged = groups.iter().zip(classifier::chances(&analysis, &groups));
+        for (number, (group, chance)) in judged.enumerate().filter(|(_, (_, chance))| self.marked || *chance > 0.0) {
+            let mark = Mark::new(number, (chance > self.rule.threshold).then_some(0));
             for (rank, track) in group.tracks.iter().enumerate() {
                 for (frame, peak) in (track.start..).zip(&track.peaks) {
                     let [from, to] = [frame, frame + 1].map(|frame| features.frame_at(TRACKING.boundary(frame)));
                     for row in (from.max(core.start)..to.max(from + 1).min(core.end)).map(|frame| frame - core.start) {
-                        chances[row] = chances[row].max(if rank == 0 { group.chance } else { 0.0 });
-                        let tone = Tone { frame: row, hz: peak.hz, weight: peak.power * group.chance };
-                        tones.extend((group.chance > 0.02).then_some(tone));
+                        chances[row] = chances[row].max(if rank == 0 { chance } else { 0.0 });
+                        let tone = Tone { frame: row, hz: peak.hz, weight: peak.power * chance };
+                        tones.extend((chance > 0.02).then_some(tone));
                         if let Some(marks) = &mut marks {
                             let band = ((features.position(peak.hz) - 0.5) as usize).min(features.bands - 1);
                             marks[[row, band]] = marks[[row, band]].max(mark);
@@ -182,7 +188,8 @@ impl Stages for Alarms {
     }
 
     fn fingerprint(&self) -> String {
-        format!("{:?} {:?} {:?}", self.method, self.rule, self.net.as_ref().map(|(net, _)| net.fingerprint()))
+        let net = self.net.as_ref().map(|(net, _)| net.fingerprint());
+        format!("{:?} {:?} {net:?} {}", self.method, self.rule, crc32fast::hash(classifier::FILE))
     }
 
     fn backend(&self) -> (Backend, Option<&str>) {

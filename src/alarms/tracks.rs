@@ -1,6 +1,11 @@
 //! Spectral peaks, tracked through time.
 
-use crate::features::Extractor;
+use crate::features::{Extractor, Features};
+use crate::matrix::{Matrix, from_cells};
+
+/// The frames that sinusoids are tracked in. The classifier has learned from these, and suits no others.
+pub const TRACKING: Features =
+    Features { sample_rate: 16_000, frame: 512, hop: 256, bands: 1, low_hz: 0.0, high_hz: 7600.0 };
 
 /// A peak stands at least this many decibels above the mean level of the bins within `NEIGHBOURS` of it.
 const PROMINENT_DB: f32 = 7.0;
@@ -45,15 +50,34 @@ impl Track {
     }
 }
 
-/// The tracks, in the order that they start, and each frame's power on the same scale as theirs.
-pub fn find(extractor: &Extractor, samples: &[f32]) -> (Vec<Track>, Vec<f32>) {
+/// A stretch of sound, and its sinusoids.
+pub struct Analysis {
+    /// In the order that they start.
+    pub tracks: Vec<Track>,
+    /// Each frame's power, on the same scale as theirs.
+    pub totals: Vec<f32>,
+    /// The decibels in each frame and bin.
+    pub levels: Matrix,
+    pub bin_hz: f32,
+}
+
+/// A float's bits are its logarithm to within 0.3 dB.
+const DB_PER_BIT: f32 = 3.0103 / (1 << 23) as f32;
+
+pub fn decibels(power: f32) -> f32 {
+    ((power + 1e-12).to_bits() as i32 - 1f32.to_bits() as i32) as f32 * DB_PER_BIT
+}
+
+pub fn analyse(extractor: &Extractor, samples: &[f32]) -> Analysis {
     let features = extractor.features();
     let (bins, bin_hz) = ((features.high_hz / features.bin_hz()) as usize, features.bin_hz());
     let (mut done, mut alive, mut totals): (Vec<Track>, Vec<Track>, Vec<f32>) = Default::default();
     let (mut sums, mut peaks) = (Vec::new(), Vec::new());
+    let mut levels = Vec::with_capacity(samples.len() / features.hop * bins);
     extractor.spectra(samples, |power| {
-        find_peaks(&power[..bins], bin_hz, &mut sums, &mut peaks);
         let frame = totals.len();
+        levels.extend(power[..bins].iter().map(|&power| decibels(power)));
+        find_peaks(&power[..bins], &levels[frame * bins..], bin_hz, &mut sums, &mut peaks);
         totals.push(power.iter().sum());
         // The most prominent peaks choose first.
         for &peak in &peaks {
@@ -69,19 +93,16 @@ pub fn find(extractor: &Extractor, samples: &[f32]) -> (Vec<Track>, Vec<f32>) {
     });
     done.extend(alive.into_iter().filter(|track| track.peaks.len() >= SHORTEST));
     done.sort_by_key(|track| track.start);
-    (done, totals)
+    Analysis { tracks: done, totals, levels: from_cells(bins, levels), bin_hz }
 }
 
-fn find_peaks(power: &[f32], bin_hz: f32, sums: &mut Vec<i64>, peaks: &mut Vec<Peak>) {
-    // A float's bits are its logarithm to within 0.3 dB, which is enough to choose peaks by.
-    const DB_PER_BIT: f32 = 3.0103 / (1 << 23) as f32;
-    let level = |bin: usize| i64::from((power[bin] + 1e-12).to_bits());
+fn find_peaks(power: &[f32], levels: &[f32], bin_hz: f32, sums: &mut Vec<f32>, peaks: &mut Vec<Peak>) {
     sums.clear();
-    sums.extend((0..power.len()).scan(0, |sum, bin| Some(std::mem::replace(sum, *sum + level(bin)))));
+    sums.extend(levels.iter().scan(0.0, |sum, level| Some(std::mem::replace(sum, *sum + level))));
     peaks.clear();
     for bin in 3..power.len().saturating_sub(2) {
         let (from, to) = (bin.saturating_sub(NEIGHBOURS).max(2), (bin + NEIGHBOURS + 1).min(power.len() - 1));
-        let prominence_db = (level(bin) as f32 - (sums[to] - sums[from]) as f32 / (to - from) as f32) * DB_PER_BIT;
+        let prominence_db = levels[bin] - (sums[to] - sums[from]) / (to - from) as f32;
         if (prominence_db > PROMINENT_DB) & (power[bin] > power[bin - 1]) & (power[bin] >= power[bin + 1]) {
             // Under a Hann window, the neighbours' magnitudes give a sinusoid's place between the bins.
             let [below, at, above] = [power[bin - 1], power[bin], power[bin + 1]].map(f32::sqrt);

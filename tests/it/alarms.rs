@@ -76,6 +76,57 @@ fn hum_silence_and_barking_are_no_alarms() {
 }
 
 #[test]
+fn a_smoke_alarm_is_found_at_any_pitch_and_level_alone_or_in_noise() {
+    let square: Vec<f32> = smoke_alarm(520.0).iter().map(|sample| (5.0 * sample).clamp(-0.07, 0.07)).collect();
+    for (number, sound) in [square, smoke_alarm(2637.0), smoke_alarm(3520.0), smoke_alarm(4000.0)].iter().enumerate() {
+        for samples in [scene(sound), sound.clone(), sound.iter().map(|sample| 0.01 * sample).collect()] {
+            let found = by_sinusoids(&samples);
+            assert!(matches!(&found[..], [event] if event.offset - event.onset > 6.0), "{number}: {found:?}");
+        }
+    }
+}
+
+#[test]
+fn a_higher_sensitivity_finds_fainter_alarms() {
+    let found = |sensitivity: f32| {
+        let detector = AlarmDetector::new(None, None, sensitivity, &Default::default()).unwrap();
+        let is_found = |step: &i32| {
+            let faint: Vec<f32> = smoke_alarm(3100.0).iter().map(|sample| 0.7f32.powi(*step) * sample).collect();
+            !detector.detect(&scene(&faint), SAMPLE_RATE).unwrap().events.is_empty()
+        };
+        (0..9).filter(is_found).count()
+    };
+    assert!(found(0.01) < found(0.99));
+}
+
+#[test]
+fn song_a_cry_and_a_tune_are_no_alarms() {
+    let rng = &mut rng(2);
+    let draws: Vec<f32> = (0..40).map(|_| rng.random()).collect();
+    let swell = |progress: f32| (progress.min(1.0) * TAU / 2.0).sin().max(0.0);
+    let song = tone(6.0, |time| {
+        let (draw, progress) = (draws[(time / 0.3) as usize], time % 0.3 / 0.2);
+        (2500.0 + 1500.0 * draw + 500.0 * (4.0 * progress + 9.0 * draw).sin(), swell(progress))
+    });
+    let voice = |shape: &dyn Fn(f32) -> (f32, f32)| {
+        let partial = |k: f32| tone(6.0, |time| (k * shape(time).0, shape(time).1 / k));
+        let partials: Vec<Vec<f32>> = (1..8).map(|k| partial(k as f32)).collect();
+        (0..96_000).map(|index| partials.iter().map(|partial| partial[index]).sum()).collect::<Vec<f32>>()
+    };
+    let cry = voice(&|time| {
+        let (draw, arch) = (draws[(time / 1.5) as usize], swell(time % 1.5 / 1.1));
+        (400.0 + 60.0 * draw + 90.0 * arch + 7.0 * (43.0 * time).sin() + 9.0 * (17.0 * time).sin(), arch)
+    });
+    let tune = voice(&|time| {
+        let semitones = (12.0 * draws[(time / 0.5) as usize]).floor() + 0.2 * (35.0 * time).sin();
+        (440.0 * (semitones / 12.0).exp2(), swell(time % 0.5 / 0.5).sqrt())
+    });
+    for (name, sound) in [("song", song), ("cry", cry), ("tune", tune)] {
+        assert_eq!(by_sinusoids(&scene(&sound)), [], "{name}");
+    }
+}
+
+#[test]
 fn a_live_smoke_alarm_is_announced_within_three_seconds() {
     let detector = AlarmDetector::new(None, None, 0.5, &Default::default()).unwrap();
     let (mut listener, mut updates) = (detector.listener(SAMPLE_RATE).unwrap(), Vec::new());
@@ -136,7 +187,7 @@ fn the_command_line_writes_scores_and_listens_as_detect_does() {
     let scores = json(folder, "eval truth.csv found.tsv --alarms --audio night.wav --json");
     assert_eq!([&scores["total_error"], &scores["false_alarms_per_hour"]], [2.0, 225.0]);
     assert!(succeed(folder, "alarms night.wav --format html").0.contains("\"marked\":true"));
-    assert_eq!(succeed(folder, "alarms night.wav --sensitivity 0.01").0.lines().count(), 1);
+    assert_refused(&mut overhear(folder, "alarms night.wav --sensitivity 1"), "sensitivity");
     let live = overhear(folder, "alarms -").write_stdin(fs::read(folder.join("night.wav")).unwrap()).assert().success();
     assert_eq!(String::from_utf8_lossy(&live.get_output().stdout).matches("frequencies_hz").count(), 2);
     assert_refused(&mut overhear(folder, "alarms night.wav --method net"), "needs a model");
