@@ -59,7 +59,23 @@ pub fn start(
     least_variance: impl Fn(usize, f64) -> f64,
     rng: &mut impl Rng,
 ) -> Gaussians {
-    let components = components.min(frames.nrows() / FRAMES_PER_COMPONENT).max(1);
+    kmeans(frames, components.min(frames.nrows() / FRAMES_PER_COMPONENT).max(1), LEAST_FRAMES, least_variance, rng)
+}
+
+/// Each frame's cluster, among at most `count`, which must be no more than the frames.
+pub fn cluster(frames: &Matrix, count: usize, rng: &mut impl Rng) -> Vec<usize> {
+    let mut model = kmeans(frames, count, 1.0, |_, _| 0.0, rng);
+    model.variances.fill(1e-4);
+    model.assign(frames)
+}
+
+fn kmeans(
+    frames: &Matrix,
+    components: usize,
+    least: f64,
+    least_variance: impl Fn(usize, f64) -> f64,
+    rng: &mut impl Rng,
+) -> Gaussians {
     let picks = rand::seq::index::sample(rng, frames.nrows(), components);
     let mut model = Gaussians {
         weights: vec![1.0; components],
@@ -75,7 +91,7 @@ pub fn start(
                 |mean: &[f64]| mean.iter().zip(frame).map(|(mean, &x)| (f64::from(x) - mean).powi(2)).sum::<f64>();
             moments.add(best(model.means.row_slices().map(|mean| -distance(mean))), frame, 1.0);
         }
-        model = moments.gaussians(&least_variance);
+        model = moments.gaussians_of(least, &least_variance);
     }
     model
 }
@@ -153,7 +169,11 @@ impl Moments {
 
     /// Collapsed components are dropped, but never the largest.
     pub fn gaussians(&self, least_variance: impl Fn(usize, f64) -> f64) -> Gaussians {
-        let least = LEAST_FRAMES.min(self.frames[best(self.frames.iter().copied())]);
+        self.gaussians_of(LEAST_FRAMES, least_variance)
+    }
+
+    fn gaussians_of(&self, least: f64, least_variance: impl Fn(usize, f64) -> f64) -> Gaussians {
+        let least = least.min(self.frames[best(self.frames.iter().copied())]);
         let kept: Vec<usize> = (0..self.frames.len()).filter(|&component| self.frames[component] >= least).collect();
         let total: f64 = kept.iter().map(|&component| self.frames[component]).sum();
         let average = |sums: &Matrix<f64>, row: usize, band: usize| sums[[kept[row], band]] / self.frames[kept[row]];

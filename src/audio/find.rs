@@ -113,7 +113,7 @@ pub fn class_folders(folder: &Path, skipped: &mut Vec<Skipped>) -> Result<BTreeM
 
 /// Whether a label of this name marks sounds that are no class.
 pub fn is_background(name: &str) -> bool {
-    ["background", "noise"].iter().any(|word| name.eq_ignore_ascii_case(word))
+    ["background", "noise", "(unknown)"].iter().any(|word| name.eq_ignore_ascii_case(word))
 }
 
 /// The same, for a folder of clips. BirdNET's trainer has two more names for it, and `-NAME` for what is not `NAME`.

@@ -110,6 +110,16 @@ impl Blocks<'_> {
         Ok(true)
     }
 
+    /// Jumps ahead to a little before some time, if it is a file whose format allows that.
+    pub fn skip_toward(&mut self, seconds: f64) {
+        self.file.iter_mut().for_each(|(reader, _)| reader.skip_toward(seconds));
+    }
+
+    /// The length that a file declares.
+    pub fn expected_seconds(&self) -> Option<f64> {
+        self.file.as_ref()?.0.expected_seconds()
+    }
+
     /// The seconds read so far.
     pub fn position(&self) -> f64 {
         self.file.as_ref().map_or(self.taken as f64 / f64::from(self.sample_rate), |(reader, _)| reader.position())

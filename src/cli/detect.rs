@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use crate::filter::MAX_PARTICLES;
 use crate::model::Model;
+use crate::output::Format;
 use crate::pipeline::Options;
 use anyhow::Result;
 
@@ -24,6 +25,12 @@ pub struct Arguments {
     /// A model from `overhear train` [default: the built-in one, of ten everyday sounds]
     #[arg(short, long)]
     model: Option<PathBuf>,
+    /// Also give the sounds outside the classes that stand out, as (unknown)
+    #[arg(long)]
+    unknown: bool,
+    /// The longest pause within an event [default: each class's own]
+    #[arg(long, value_name = "S")]
+    max_gap: Option<f64>,
     /// Hypotheses per frame [default: the model's]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_PARTICLES as i64))]
     particles: Option<u32>,
@@ -39,13 +46,17 @@ pub struct Arguments {
 }
 
 pub fn run(
-    &Arguments { ref job, model: ref path, particles, seed, stream_seconds, doubtful }: &Arguments,
+    &Arguments { ref job, model: ref path, unknown, max_gap, particles, seed, stream_seconds, doubtful }: &Arguments,
 ) -> Result<()> {
     let model = path.as_ref().map_or_else(Model::built_in, Model::load)?;
+    // A report always has a lane for other sounds.
+    let unknown = unknown || (job.format() == Some(Format::Html) && model.settings.unknown);
     let options = Options {
         particles: particles.map(|particles| particles as usize),
         seed,
         stream_seconds,
+        unknown,
+        max_gap,
         doubtful,
         ..Options::default()
     };

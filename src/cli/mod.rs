@@ -24,6 +24,7 @@ mod thresholds;
 mod train;
 mod values;
 mod words;
+mod world;
 
 use std::io;
 use std::process::ExitCode;
@@ -85,6 +86,9 @@ enum Command {
     Devices,
     /// Time the backends
     Bench(bench::Arguments),
+    /// Learn the model of other sounds that is built into the program
+    #[command(hide = true)]
+    LearnWorld(world::Arguments),
     /// Print a script that completes commands in a shell
     #[command(after_help = "Example:\n  source <(overhear completions bash)")]
     Completions {
@@ -140,6 +144,7 @@ fn run(Arguments { command, threads }: Arguments) -> Result<()> {
         Command::Eval(arguments) => eval::run(&arguments),
         Command::Mix(arguments) => mix::run(&arguments),
         Command::Simulate(arguments) => simulate::run(&arguments),
+        Command::LearnWorld(arguments) => world::run(&arguments),
         Command::Devices => backend::list(),
         Command::Bench(arguments) => bench::run(&arguments),
         Command::Completions { shell } => {

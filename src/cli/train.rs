@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::eval::Tally;
 use crate::model::Model;
 use crate::train::{ClassReport, Counts, Listing, Options, Overrides, Preset, Progress, Trained, Unlabelled, train};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::files::{Expansion, LabelColumn, Notes, Output};
@@ -16,6 +16,9 @@ use super::show::{note, print, share, table};
     after_help = "Examples:\n  overhear train clips -o garden.model\n  overhear train recordings --labels raven-tables -o birds.model"
 )]
 pub struct Arguments {
+    /// Unlabelled recordings from your sites, to learn their background from; they may hold the wanted sounds
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["no_guide", "preset"])]
+    background: Vec<PathBuf>,
     /// The family of settings
     #[arg(long, value_enum, default_value_t)]
     preset: Preset,
@@ -35,9 +38,9 @@ pub struct Arguments {
 /// What every kind of training is given.
 #[derive(clap::Args)]
 pub struct Material {
-    /// A folder with a sub-folder of clips for each class or, with --labels, a folder of recordings
-    #[arg(value_name = "DIR")]
-    folder: PathBuf,
+    /// Folders with a sub-folder of clips for each class or, with --labels, a folder of recordings
+    #[arg(required = true, value_name = "DIR")]
+    folders: Vec<PathBuf>,
     /// Where to write the model, or - for standard output
     #[arg(short, long, value_name = "MODEL")]
     pub output: PathBuf,
@@ -75,11 +78,21 @@ const FEATURES: &str = "Features (chosen from the data by default)";
 
 impl Material {
     /// Finds the files, and says how labelled recordings were taken.
-    pub fn listing(&self) -> Result<Listing> {
-        let mut listing = match &self.labels {
-            Some(labels) => Listing::from_labels_by(&self.folder, labels, self.column.name.as_deref(), self.unlabelled),
-            None => Listing::from_folders(&self.folder),
-        }?;
+    pub fn listing(&self, background: &[PathBuf]) -> Result<Listing> {
+        let mut listing = Listing::default();
+        match (&self.labels, &self.folders[..]) {
+            (None, folders) => {
+                folders.iter().try_for_each(|folder| Listing::from_folders(folder).map(|more| listing.extend(more)))?
+            }
+            (Some(labels), [folder]) => {
+                listing = Listing::from_labels_by(folder, labels, self.column.name.as_deref(), self.unlabelled)?
+            }
+            _ => bail!("--labels goes with one folder of recordings"),
+        }
+        let Counts { classes, labelled, empty, skipped } = listing.counts();
+        if !background.is_empty() {
+            listing.add_background(background)?;
+        }
         listing.set_time_expansion(self.expansion.factor);
         listing.warnings().iter().for_each(|warning| note(format_args!("warning: {warning}")));
         if self.labels.is_none() {
@@ -88,7 +101,6 @@ impl Material {
         if listing.unnamed_events() > 0 {
             note(format_args!("warning: events without a label, taken for no class: {}", listing.unnamed_events()));
         }
-        let Counts { classes, labelled, empty, skipped } = listing.counts();
         note(format_args!(
             "{classes} classes: {labelled} recordings with events, {empty} empty, {skipped} left out as not yet reviewed"
         ));
@@ -106,7 +118,7 @@ impl Material {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let &Arguments { preset, no_guide, steps, ref material, .. } = arguments;
-    let listing = material.listing()?;
+    let listing = material.listing(&arguments.background)?;
     let create = |path: &PathBuf| Output::create(path, Model::FILE, listing.paths().chain(material.labels.as_deref()));
     let (file, ablation) = (create(&material.output)?, arguments.ablation.as_ref().map(create).transpose()?);
     ensure!(ablation.as_ref().is_none_or(|other| other.path() != file.path()), "--ablation needs a file of its own");
@@ -128,11 +140,20 @@ fn summary(report: &[ClassReport]) -> String {
             [Tally::precision, Tally::recall].map(|measure| share(class.held_out.as_ref().and_then(measure)));
         let advice = if class.needs_more() { "needs more examples" } else { "" };
         let (recordings, seconds) = (class.recordings.to_string(), format!("{:.0}", class.seconds));
-        [class.name.clone(), recordings, seconds, precision, recall, advice.into()]
+        [
+            class.name.clone(),
+            recordings,
+            seconds,
+            precision,
+            recall,
+            class.false_per_hour.map_or("-".into(), |rate| format!("{rate:.0}")),
+            advice.into(),
+        ]
     };
-    let rows = table(["class", "recordings", "seconds", "precision", "recall", ""], report.iter().map(row));
+    let rows =
+        table(["class", "recordings", "seconds", "precision", "recall", "false/hour", ""], report.iter().map(row));
     format!(
-        "{rows}\nPrecision and recall are over 1 s segments of recordings that were set aside; a dash means that none was."
+        "{rows}\nPrecision and recall are over 1 s segments of recordings that were set aside; a dash means that none was.\nFalse events are counted in those recordings and in other sounds that were set aside."
     )
 }
 

@@ -71,7 +71,7 @@ pub fn run(command: &Command) -> Result<()> {
 }
 
 fn train(Train { noise, material }: &Train) -> Result<()> {
-    let listing = material.listing()?;
+    let listing = material.listing(&[])?;
     let noise: Vec<PathBuf> = find(noise.as_slice())?.0.into_iter().map(|recording| recording.path).collect();
     let inputs = listing.paths().chain(material.labels.as_deref()).chain(noise.iter().map(PathBuf::as_path));
     let file = Output::create(&material.output, WordModel::FILE, inputs)?;

@@ -108,11 +108,12 @@ impl Frame {
     /// hypothesis and digital silence for all backends at once.
     pub fn set_floor(&mut self, floor: &[f32], spread: f32) {
         for (index, chunk) in self.chunks.iter_mut().enumerate() {
-            for band in 0..CHUNK {
-                let mean = bounded(floor.get(index * CHUNK + band).copied().unwrap_or(0.0));
-                chunk.floor[band] = mean;
-                chunk.floor_variance[band] = (spread.min(MAX_SPREAD) * mean * mean).max(MIN_POWER * MIN_POWER);
-            }
+            let given = floor.chunks(CHUNK).nth(index).unwrap_or_default();
+            chunk.floor[..given.len()].copy_from_slice(given);
+            chunk.floor[given.len()..].fill(0.0);
+            chunk.floor = chunk.floor.map(bounded);
+            chunk.floor_variance =
+                chunk.floor.map(|mean| (spread.min(MAX_SPREAD) * mean * mean).max(MIN_POWER * MIN_POWER));
         }
     }
 }

@@ -24,6 +24,9 @@ pub(crate) use verdict::{is_reviewed_mark, stratum};
 
 use crate::clock::Clock;
 
+/// The label of a detected sound that is outside the model's classes.
+pub(crate) const UNKNOWN: &str = "(unknown)";
+
 /// A stretch of time in which one class sounds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {

@@ -9,7 +9,7 @@ use super::Features;
 use crate::audio::Blocks;
 use crate::error::Result;
 
-/// Frames from one cut to the next: 49 s at the usual hop. Level and noise floor are judged over this long.
+/// Frames from one cut to the next: 49 s at the usual hop.
 pub const CORE: usize = 1536;
 
 /// The usual frames of overlap on each side of a core.

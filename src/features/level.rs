@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use ndarray::{Array1, ArrayView2, Axis};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, all_within};
+use crate::error::{Result, all_within, within};
 use crate::matrix::{Matrix, Rows};
 
 /// A clip is sounding where its power is at least this share of its peak: within 25 dB.
@@ -18,7 +19,7 @@ pub const SILENCE: f32 = 1e-10;
 
 /// Each frame's power over all bands.
 pub fn totals(power: &Matrix) -> Vec<f32> {
-    power.row_slices().map(|row| row.iter().sum()).collect()
+    power.rows().into_iter().map(|row| row.sum()).collect()
 }
 
 /// The value that `share` of `values` lie below, or 0 if there are none.
@@ -78,10 +79,110 @@ impl Reference {
     }
 }
 
+/// What each frame's power is measured against.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Level {
+    /// A mean of the power from `behind` frames before to `ahead` frames after, with less weight towards those ends.
+    /// With `orders` of `[a, b]` it is Gini's mean, `(sum of power^a / sum of power^b)^(1 / (a - b))`. It is at least `quietest`.
+    Local { behind: usize, ahead: usize, orders: [f32; 2], quietest: f32 },
+    /// One level for a whole piece of a recording.
+    Piece(Reference),
+}
+
+impl Level {
+    pub fn check(&self) -> Result<()> {
+        match *self {
+            Self::Local { behind, ahead, orders: [a, b], quietest } => {
+                all_within("the level's reach", [behind, ahead], 1, 1024)?;
+                all_within("an order of the level's mean", [a, b, a - b - 0.05], 0.0, 1.0)?;
+                within("the lowest level", quietest, 1e-20, 1.0)
+            }
+            Self::Piece(reference) => reference.check(),
+        }
+    }
+
+    /// The level in each frame.
+    pub fn of(&self, totals: &[f32]) -> Vec<f32> {
+        let (behind, ahead, orders, quietest) = match *self {
+            Self::Local { behind, ahead, orders, quietest } => (behind, ahead, orders, quietest),
+            Self::Piece(reference) => return vec![reference.of(totals); totals.len()],
+        };
+        // Running sums would carry a bang's rounding error on into the quiet after it.
+        let [high, low] = orders.map(|order| {
+            let (values, mut sums): (Vec<f32>, _) =
+                (totals.iter().map(|total| total.powf(order)).collect(), vec![0.0; totals.len()]);
+            for at in 0..=behind + ahead {
+                let weight =
+                    ((at + 1) as f32 / (behind + 1) as f32).min((behind + ahead + 1 - at) as f32 / (ahead + 1) as f32);
+                let pairs =
+                    sums.iter_mut().skip(behind.saturating_sub(at)).zip(values.iter().skip(at.saturating_sub(behind)));
+                pairs.for_each(|(sum, value)| *sum += weight * value);
+            }
+            sums
+        });
+        high.into_iter()
+            .zip(low)
+            .map(|(high, low)| (high / (low + f32::MIN_POSITIVE)).powf(1.0 / (orders[0] - orders[1])).max(quietest))
+            .collect()
+    }
+}
+
+/// The lowest power that each band holds for a few frames, from `behind` frames before each to `ahead` after.
+pub fn running_floor(power: &Matrix, behind: usize, ahead: usize) -> Matrix {
+    const SPAN: usize = 4;
+    let (frames, bands) = power.dim();
+    let mut floor = Matrix::zeros(power.dim());
+    // The means of blocks of frames stand for them, which smooths noise and spares most of the comparisons.
+    let mean = |block: ArrayView2<f32>| block.sum_axis(Axis(0)) / block.nrows() as f32;
+    let means: Vec<_> = power.axis_chunks_iter(Axis(0), SPAN).map(mean).collect();
+    for (block, mut rows) in floor.axis_chunks_iter_mut(Axis(0), SPAN).enumerate() {
+        let (mut lowest, [before, after]) =
+            (Array1::from_elem(bands, f32::MAX), [behind, ahead].map(|reach| (reach / SPAN).saturating_sub(1)));
+        for means in &means[block.saturating_sub(before)..(block + after + 1).min(frames.div_ceil(SPAN))] {
+            lowest.zip_mut_with(means, |lowest, &mean| *lowest = if mean < *lowest { mean } else { *lowest });
+        }
+        rows.assign(&lowest);
+    }
+    floor
+}
+
 /// The steady background in each band: the power that it stays above for all but `share` of the time. Stretches of
 /// digital silence are left out.
 pub fn background(power: &Matrix, totals: &[f32], share: f32) -> Vec<f32> {
     let heard =
         |band: usize| power.column_cells(band).zip(totals).filter(|&(_, &total)| total > 0.0).map(|(power, _)| power);
     (0..power.ncols()).map(|band| quantile(heard(band), share)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const LOCAL: Level = Level::Local { behind: 20, ahead: 8, orders: [1.0, 0.5], quietest: 1e-20 };
+
+    proptest! {
+    #![proptest_config(crate::testing::seeded(32))]
+
+    #[test]
+    fn the_local_level_is_its_definition(totals in prop::collection::vec(1e-6f32..1e3, 1..80)) {
+    for (frame, level) in LOCAL.of(&totals).into_iter().enumerate() {
+    let weight = |other: usize| (1.0 - other.abs_diff(frame) as f64 / if other < frame { 21.0 } else { 9.0 }).max(0.0);
+    let sum = |order: f64| totals.iter().enumerate().map(|(at, &total)| weight(at) * f64::from(total).powf(order)).sum::<f64>();
+    prop_assert!((f64::from(level) / (sum(1.0) / sum(0.5)).powi(2) - 1.0).abs() < 1e-4);
+    }
+    }
+
+    #[test]
+    fn a_bang_changes_no_level_or_floor_out_of_its_reach(totals in prop::collection::vec(1e-6f32..1.0, 80), at in 0usize..80) {
+    let mut louder = totals.clone();
+    louder[at] = 1e9;
+    let [plain, changed] = [totals, louder].map(|totals| (LOCAL.of(&totals), running_floor(&crate::matrix::from_cells(1, totals), 20, 8)));
+    for frame in (0..80).filter(|&frame| frame + 8 < at || frame > at + 20) {
+    prop_assert_eq!((plain.0[frame], plain.1[[frame, 0]]), (changed.0[frame], changed.1[[frame, 0]]));
+    }
+    }
+    }
 }

@@ -18,7 +18,7 @@ struct Running<'a> {
 
 impl Running<'_> {
     fn propose(&mut self, filter: &Filter, frame: usize, parallel: bool) {
-        self.set.query.frame.observe(self.stream.power.row_slice(frame));
+        self.stream.observe(frame, &mut self.set.query.frame);
         self.set.propose(
             &filter.dynamics,
             self.stream.evidence.as_ref().map(|evidence| evidence.row_slice(frame)),
@@ -59,8 +59,7 @@ impl<'a> Batch<'a> {
         scorer.parallel = parallel;
         let running = |(stream, posterior): Job<'a>| {
             let Filter { engine, particles, .. } = filter;
-            let mut set = ParticleSet::new(engine.likelihood(), *particles, engine.backend().simd(), stream.key);
-            set.query.frame.set_floor(&stream.floor, stream.floor_spread);
+            let set = ParticleSet::new(engine.likelihood(), *particles, engine.backend().simd(), stream.key);
             let counts = Matrix::zeros((set.query.hypotheses.slots() + 1, posterior.presence.ncols() + 1));
             Running { stream, posterior, set, counts }
         };

@@ -122,6 +122,7 @@ impl Filter {
         let &Likelihood { classes, bands, .. } = self.engine.likelihood();
         for stream in streams {
             within("the number of observed bands", stream.power.ncols(), 1, bands)?;
+            same_size("frames of the floor", stream.floor.nrows(), stream.power.nrows())?;
             if let Some(evidence) = &stream.evidence {
                 same_size("frames of evidence", evidence.nrows(), stream.power.nrows())?;
                 same_size("classes of evidence", evidence.ncols(), classes)?;

@@ -3,10 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, all_within, same_size, within};
+use crate::features::level::Level;
 use crate::matrix::Matrix;
-
-/// The values that the network sees for each frame and band.
-pub const GUIDE_INPUTS: usize = 2;
 
 /// Everything about the guide but its weights.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,24 +21,29 @@ pub struct GuideSettings {
     pub slope: f32,
     /// The share of the expected number of sources that is the guide's own count, rather than the sum over classes.
     pub count_share: f32,
-    /// Hiss lasts: it silences nothing below the first of these shares of a piece, and fully from the second.
-    pub hiss_shares: [f32; 2],
-    /// Nor where the piece's quietest moments are the first of these decibels from its level; fully from the second.
-    pub hiss_db: [f32; 2],
 }
 
 /// The network sees `(ln(power + log_offset) - centre) / scale`, where powers are relative to an even share of the
-/// reference level. It also sees `contrast` times how far that is from its mean over `context` frames to each side.
+/// level. It also sees `contrast` times how far that is from its mean over `context` frames to each side.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct GuideInput {
+    pub level: Level,
     pub log_offset: f32,
     pub centre: f32,
     pub scale: f32,
     pub contrast: f32,
     pub context: usize,
+    /// With this, it also sees how far the first is above the lowest within so many frames before and after.
+    pub floor: Option<[usize; 2]>,
     /// What it sees of a band that the recording lacks. No observed band is this low.
     pub missing: f32,
+}
+
+impl GuideInput {
+    pub fn channels(&self) -> usize {
+        2 + usize::from(self.floor.is_some())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,11 +64,14 @@ pub enum Hidden {
 #[serde(rename_all = "snake_case")]
 pub enum Output {
     Class(String),
+    /// That there is sound outside the classes, be it only hiss.
     Unknown,
     /// That this many classes sound, or more.
     AtLeast(usize),
-    /// That there is nothing but hiss.
-    Hiss,
+    /// That a sound outside the classes stands out from the background.
+    Salient,
+    /// Nothing that is read.
+    Unused,
 }
 
 /// What a layer does with its weighted sums.
@@ -129,7 +135,7 @@ impl Layer {
 impl GuideSettings {
     /// The layers from `bands` band powers to the outputs.
     pub fn plan(&self, mut bands: usize) -> Vec<Layer> {
-        let (mut layers, mut inputs) = (Vec::new(), GUIDE_INPUTS);
+        let (mut layers, mut inputs) = (Vec::new(), self.input.channels());
         let dense = |inputs, outputs, activation| Layer { inputs, outputs, activation, ..Layer::POINTWISE };
         for &hidden in &self.layers {
             let width = bands * inputs;
@@ -160,7 +166,9 @@ impl GuideSettings {
     }
 
     pub(super) fn check(&self, bands: usize, weights: &[Matrix]) -> Result<()> {
-        let GuideInput { log_offset, centre, scale, contrast, context, missing } = self.input;
+        let GuideInput { level, log_offset, centre, scale, contrast, context, floor, missing } = self.input;
+        level.check()?;
+        all_within("the reach of the guide's floor", floor.into_iter().flatten(), 1, 1024)?;
         all_within("a scale in the guide", [log_offset, scale, self.limit, self.slope], 1e-9, 100.0)?;
         all_within("a weight in the fusion", [self.weight, self.count_share], 0.0, 100.0)?;
         all_within("an input of the guide", [centre, contrast, missing, context as f32], -1e3, 1e3)?;

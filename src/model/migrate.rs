@@ -9,7 +9,6 @@ pub fn migrate(kind: &str, version: u32, mut settings: Value) -> Option<Value> {
     if version == 1 {
         let added = if kind == "sounds" { sounds_from_1(&mut settings)? } else { words_from_1() };
         extend(&mut settings, added)?;
-        extend(&mut settings, json!({ "reference": { "quantile": 0.98, "share": 0.1, "quietest": 1e-8 } }))?;
     }
     Some(settings)
 }
@@ -21,11 +20,13 @@ fn sounds_from_1(old: &mut Value) -> Option<Value> {
         extend(&mut old["floor"], json!({ "log_offset": log_offset, "to_mean": 2.0 }))?;
     }
     if let Some(smoothing) = old["readout"].get_mut("smoothed") {
-        extend(smoothing, json!({ "least_promoted": 0.1 }))?;
+        extend(smoothing, json!({ "least_promoted": 0.1, "distrust": 0.0 }))?;
     }
     let guide = if old["guide"].is_null() { Value::Null } else { guide_from_1(old, weight)? };
     let confidence = json!({ "weights": old["confidence"], "longest_s": 10.0 });
-    Some(json!({ "guide": guide, "confidence": confidence, "core": 1536, "margin": 64 }))
+    Some(
+        json!({ "guide": guide, "confidence": confidence, "level": { "piece": reference_of_1() }, "unknown_bias": 0.0, "core": 1536, "margin": 64 }),
+    )
 }
 
 fn guide_from_1(old: &Value, weight: Value) -> Option<Value> {
@@ -40,16 +41,19 @@ fn guide_from_1(old: &Value, weight: Value) -> Option<Value> {
     let unknown = old["unknown"].as_bool()?.then(|| json!("unknown"));
     let counts = (1..=4).map(|count| json!({ "at_least": count }));
     Some(json!({
-        "input": { "log_offset": 1e-4, "centre": -2.0, "scale": 3.0, "contrast": 2.0, "context": 15, "missing": -3.0 },
-        "layers": layers, "outputs": classes.chain(unknown).chain(counts).chain([json!("hiss")]).collect::<Vec<_>>(),
+        "input": {
+            "level": { "piece": reference_of_1() }, "floor": null,
+            "log_offset": 1e-4, "centre": -2.0, "scale": 3.0, "contrast": 2.0, "context": 15, "missing": -3.0,
+        },
+        "layers": layers, "outputs": classes.chain(unknown).chain(counts).chain([json!("unused")]).collect::<Vec<_>>(),
         "weight": weight, "limit": 12.0, "slope": 0.6, "count_share": 0.6,
-        "hiss_shares": [0.4, 0.65], "hiss_db": [-12.0, -4.0],
     }))
 }
 
 /// Version 1 had no window and no garbage model. Those need no training, so its files get them too.
 fn words_from_1() -> Value {
     json!({
+        "reference": reference_of_1(),
         "compression": { "log_offset": 1e-4, "exponent": 0.15, "span": 2, "floor_weight": 1.5, "window": 400 },
         "plain": {
             "entry": -150.0, "beam": 1000.0, "middle_db": 0.0, "slope": 0.0, "alpha": 1.0,
@@ -66,6 +70,10 @@ fn words_from_1() -> Value {
         "cells": { "surest": 0.95, "change_trust": 0.8, "usual_change": 0.08, "leak": 0.05 },
         "rejection": { "cohort": 0.04, "neighbours": 2, "support": 6.0, "reach": 100.0 },
     })
+}
+
+fn reference_of_1() -> Value {
+    json!({ "quantile": 0.98, "share": 0.1, "quietest": 1e-8 })
 }
 
 fn remove(object: &mut Value, key: &str) -> Option<Value> {

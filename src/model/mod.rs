@@ -11,7 +11,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 pub(crate) use container::FORMAT_VERSION;
-pub(crate) use guide::{Activation, GUIDE_INPUTS, GuideInput, GuideSettings, Hidden, Layer, Output};
+pub(crate) use guide::{Activation, GuideInput, GuideSettings, Hidden, Layer, Output};
 pub use mixture::{Density, Mixture};
 pub(crate) use mixture::{MAX_CLASSES, MAX_COMPONENTS, MAX_POWER, MAX_SPREAD, MIN_POWER};
 pub(crate) use settings::{Class, Confidence, Floor, Moves, Readout, Rule, Settings, Smoothing, sigmoid};
@@ -139,13 +139,13 @@ impl Model {
         settings.readout.check()?;
         settings.floor.as_ref().map_or(Ok(()), Floor::check)?;
         within("the number of classes", settings.classes.len(), 1, MAX_CLASSES - 1)?;
-        settings.reference.check()?;
+        settings.level.check()?;
         within("the frames between cuts", settings.core, 16, 1 << 20)?;
         within("the frames of overlap", settings.margin, 0, settings.core)?;
         all_within("a weight of the confidence", settings.confidence.weights, -1e3, 1e3)?;
         within("the bands in a group", settings.band_group, 1, settings.features.bands)?;
 
-        within("the sources' bias", settings.source_bias, -100.0, 100.0)?;
+        all_within("a source's bias", [settings.source_bias, settings.unknown_bias], -100.0, 100.0)?;
         if let Some(guide) = &settings.guide {
             guide.check(settings.features.bands, &self.guide)?;
             guide.columns(settings.source_outputs())?;

@@ -6,7 +6,7 @@ use super::guide::{GuideSettings, Output};
 use super::mixture::Density;
 use crate::error::{Result, all_within, within};
 use crate::features::Features;
-use crate::features::level::Reference;
+use crate::features::level::Level;
 use crate::matrix::{Matrix, Rows};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,7 +24,8 @@ pub struct Settings {
     /// Frames from one cut of a recording to the next, and of overlap on each side.
     pub core: usize,
     pub margin: usize,
-    pub reference: Reference,
+    /// What the filter's powers are relative to.
+    pub level: Level,
     /// The mixtures see the sums of this many neighbouring bands. The guide sees each.
     pub band_group: usize,
     pub classes: Vec<Class>,
@@ -35,6 +36,8 @@ pub struct Settings {
     pub guide: Option<GuideSettings>,
     /// A hypothesis's log-weight gains this much for each of its sources.
     pub source_bias: f32,
+    /// And this much more for the unknown source.
+    pub unknown_bias: f32,
     pub moves: Moves,
     pub readout: Readout,
     pub confidence: Confidence,
@@ -58,6 +61,14 @@ impl Settings {
 
     pub fn mixture_bands(&self) -> usize {
         self.features.bands.div_ceil(self.band_group)
+    }
+
+    /// The frames before a piece's core that its answer can depend on.
+    pub fn history(&self) -> usize {
+        let input = self.guide.as_ref().map(|guide| guide.input);
+        let levels = [self.level].into_iter().chain(input.map(|input| input.level));
+        let behind = levels.map(|level| if let Level::Local { behind, .. } = level { behind } else { 0 });
+        behind.chain(input.and_then(|input| Some(input.floor?[0]))).fold(self.margin, usize::max)
     }
 
     /// Sums band powers into the mixtures' bands. Where the top bands are missing, so is a group that they split.
@@ -119,7 +130,7 @@ impl Moves {
     }
 }
 
-/// The noise floor that is present in every hypothesis. Powers are relative to the recording's reference level.
+/// The noise floor that is present in every hypothesis. Powers are relative to the level.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Floor {
@@ -198,15 +209,18 @@ pub struct Smoothing {
     pub counting: f32,
     /// The least probability that can gain so.
     pub least_promoted: f32,
+    /// Beside a sound that no mixture models well, the filter adds classes just to mend the fit. So a class loses up
+    /// to this share of what it has over the guide's own probability, as the guide grows sure of such a sound.
+    pub distrust: f32,
 }
 
 impl Readout {
     pub(super) fn check(&self) -> Result<()> {
-        let Self::Smoothed(Smoothing { birth, death, guide_share, counting, least_promoted }) = *self else {
+        let Self::Smoothed(Smoothing { birth, death, guide_share, counting, least_promoted, distrust }) = *self else {
             return Ok(());
         };
         all_within("a smoothing rate", [birth, death], 1e-9, 0.5)?;
-        all_within("a share in the smoothing", [guide_share, counting, least_promoted], 0.0, 1.0)
+        all_within("a share in the smoothing", [guide_share, counting, least_promoted, distrust], 0.0, 1.0)
     }
 }
 

@@ -35,7 +35,7 @@ pub enum Update {
 
 /// Takes samples as they come, and says when sources start and stop. Its memory does not grow.
 ///
-/// Level and noise floor are judged from the past alone, so events can differ a little from those of a whole file.
+/// Level and noise floor are those of a file. The filter sees less of the future, so events can differ a little.
 pub struct Listener<S: Stages> {
     front: Arc<FrontEnd<S>>,
     /// One for each channel, from the first samples on.

@@ -27,6 +27,10 @@ pub struct Options {
     pub doubtful: bool,
     /// Seconds from one cut of a long recording to the next, if not the usual.
     pub stream_seconds: Option<f64>,
+    /// Whether sounds outside the classes that stand out are events too, labelled `(unknown)`.
+    pub unknown: bool,
+    /// The longest pause within an event, in seconds, if not each class's own.
+    pub max_gap: Option<f64>,
     /// What to keep besides events.
     pub detail: Detail,
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::stages::Decoder;
 use super::tones::{self, DESCRIBED, Tone};
-use crate::events::Event;
+use crate::events::{Event, UNKNOWN};
 use crate::features::Features;
 use crate::matrix::Matrix;
 use crate::model::{Class, Confidence, Settings};
@@ -23,6 +23,17 @@ pub struct FrameScores {
     pub totals: Vec<f32>,
     /// The sinusoids that would describe an event, in order of frame.
     pub tones: Vec<Tone>,
+}
+
+impl FrameScores {
+    /// With one more class, whose threshold applies to its probabilities.
+    pub fn with_class(self, chances: &[f32]) -> Self {
+        let wider = |all: Matrix| {
+            let cell = |(frame, class): (usize, usize)| all.get([frame, class]).copied().unwrap_or(chances[frame]);
+            Matrix::from_shape_fn((all.nrows(), all.ncols() + 1), cell)
+        };
+        Self { presence: wider(self.presence), support: wider(self.support), ..self }
+    }
 }
 
 /// An event that may yet go on. The sums are over its sounding frames.
@@ -79,7 +90,9 @@ impl ThresholdDecoder {
     fn event(&self, class: usize, level: usize, offset: f64) -> Option<Event> {
         let (open, class) = (self.open[class][level].as_ref().filter(|open| !open.superseded)?, &self.classes[class]);
         let (onset, frames) = (self.features.boundary(open.start), open.frames as f64);
-        let confidence = self.confidence.of(self.confidence.terms((open.presence / frames) as f32, offset - onset));
+        // Calibration has no truth about sounds outside the classes.
+        let fitted = if class.name == UNKNOWN { Confidence::PLAIN } else { self.confidence };
+        let confidence = fitted.of(fitted.terms((open.presence / frames) as f32, offset - onset));
         (open.end - open.start >= class.rule.shortest).then(|| Event {
             frequencies_hz: if open.tones.is_empty() { Vec::new() } else { tones::frequencies(&open.tones) },
             period_s: tones::period(&open.tones)

@@ -22,12 +22,16 @@ pub fn filter_spec<'a>(settings: &Settings, mixtures: &'a [Mixture]) -> FilterSp
 /// The filter's input.
 pub fn stream(settings: &Settings, piece: &Normalised, guidance: Option<&Guidance>, seed: u64) -> Stream {
     let bias = settings.source_bias;
-    let evidence = match guidance.zip(settings.guide.as_ref()) {
+    let mut evidence = match guidance.zip(settings.guide.as_ref()) {
         Some((guidance, guide)) => {
             Some(guidance.log_odds.mapv(|odds| guide.weight * odds.clamp(-guide.limit, guide.limit) + bias))
         }
-        None => (bias != 0.0).then(|| Matrix::from_elem((piece.power.nrows(), settings.sources()), bias)),
+        None => (bias != 0.0 || settings.unknown_bias != 0.0)
+            .then(|| Matrix::from_elem((piece.grouped.nrows(), settings.sources()), bias)),
     };
+    for row in evidence.iter_mut().flat_map(Matrix::row_slices_mut) {
+        row[settings.classes.len()..].iter_mut().for_each(|unknown| *unknown += settings.unknown_bias);
+    }
     let (key, floor_spread) = (Key::new(seed, piece.number as u64), settings.floor.map_or(0.0, |floor| floor.spread));
     Stream { key, power: piece.grouped.clone(), floor: piece.floor.clone(), floor_spread, evidence }
 }
@@ -44,34 +48,44 @@ pub fn fuse(
     let (mut presence, mut support) = match settings.readout {
         Readout::Count => (known(&posterior.presence), known(&posterior.answer.mapv(f32::from))),
         Readout::Smoothed(smoothing) => {
-            let presence = known(&blended(settings, smoothing.guide_share, guided, posterior));
+            let presence = known(&blended(settings, &smoothing, guided, posterior));
             let expected = |row: usize, sum: f32| {
                 guided
                     .map_or(sum, |(guidance, guide)| sum + guide.count_share * (guidance.count[core.start + row] - sum))
             };
-            (presence.clone(), with_counting(presence, &smoothing, expected))
+            let trust =
+                |row: usize| guidance.map_or(1.0, |guidance| trust(settings, &smoothing, guidance, core.start + row));
+            (presence.clone(), with_counting(presence, &smoothing, expected, trust))
         }
     };
-    let hiss = guided.map(|(guidance, guide)| (hiss_weight(guide, piece, guidance), &guidance.hiss));
-    for (row, frame) in core.clone().enumerate() {
-        let empty = hiss.map_or(0.0, |(weight, hiss)| weight * hiss[frame]);
-        let kept = if piece.totals[frame] > level::SILENCE { 1.0 - empty } else { 0.0 };
-        presence.row_slice_mut(row).iter_mut().chain(support.row_slice_mut(row)).for_each(|value| *value *= kept);
+    for row in (0..core.len()).filter(|row| piece.totals[core.start + row] <= level::SILENCE) {
+        presence.row_slice_mut(row).fill(0.0);
+        support.row_slice_mut(row).fill(0.0);
     }
     FrameScores { presence, support, totals: piece.totals[core].to_vec(), tones: Vec::new() }
 }
 
+/// Applies [`Smoothing::distrust`] to a frame.
+fn trust(settings: &Settings, smoothing: &Smoothing, guidance: &Guidance, frame: usize) -> f32 {
+    1.0 - smoothing.distrust * guidance.log_odds.get([frame, settings.classes.len()]).map_or(0.0, |&odds| sigmoid(odds))
+}
+
 fn blended(
     settings: &Settings,
-    share: f32,
+    smoothing: &Smoothing,
     guided: Option<(&Guidance, &GuideSettings)>,
     posterior: &Posterior,
 ) -> Matrix {
     let mut presence = posterior.presence.clone();
     if let Some((guidance, guide)) = guided {
-        presence.zip_mut_with(&guidance.log_odds, |chance, odds| {
-            *chance += share * (sigmoid(guide.slope * odds) - *chance)
-        });
+        for (frame, (chances, odds)) in presence.row_slices_mut().zip(guidance.log_odds.row_slices()).enumerate() {
+            let trust = trust(settings, smoothing, guidance, frame);
+            for (chance, odds) in chances.iter_mut().zip(odds) {
+                let own = sigmoid(guide.slope * odds);
+                *chance += smoothing.guide_share * (own - *chance);
+                *chance -= (1.0 - trust) * (*chance - own).max(0.0);
+            }
+        }
     }
     for (index, class) in settings.classes.iter().enumerate().filter(|(_, class)| class.rule.blur > 0) {
         let means = moving_average(&from_cells(1, presence.column(index).to_vec()), class.rule.blur);
@@ -80,25 +94,39 @@ fn blended(
     presence
 }
 
-/// From 0 to 1: how far hiss is that of a recording in which nothing happens, rather than a spell of heavy rain.
-fn hiss_weight(guide: &GuideSettings, piece: &Normalised, guidance: &Guidance) -> f32 {
-    let ramp = |value: f32, [from, to]: [f32; 2]| ((value - from) / (to - from)).clamp(0.0, 1.0);
-    let share = guidance.hiss.iter().sum::<f32>() / guidance.hiss.len().max(1) as f32;
-    ramp(piece.quiet_db, guide.hiss_db) * ramp(share, guide.hiss_shares)
+/// For each frame of the core, the chance that a sound outside the classes stands out. Where the guide cannot tell,
+/// the filter's unknown source stands for that.
+pub fn salience(
+    settings: &Settings,
+    piece: &Normalised,
+    guidance: Option<&Guidance>,
+    posterior: &Posterior,
+) -> Vec<f32> {
+    let chance = |frame: usize| match guidance.and_then(|guidance| guidance.salient.as_ref()) {
+        _ if piece.totals[frame] <= level::SILENCE => 0.0,
+        Some(salient) => salient[frame],
+        None => posterior.presence.get([frame, settings.classes.len()]).copied().unwrap_or(0.0),
+    };
+    piece.core.clone().map(chance).collect()
 }
 
 /// Applies [`Smoothing::counting`]. `expected` gives a frame's number of sources from the sum of its probabilities.
-fn with_counting(mut presence: Matrix, smoothing: &Smoothing, expected: impl Fn(usize, f32) -> f32) -> Matrix {
+fn with_counting(
+    mut presence: Matrix,
+    smoothing: &Smoothing,
+    expected: impl Fn(usize, f32) -> f32,
+    trust: impl Fn(usize) -> f32,
+) -> Matrix {
     let mut before = vec![0.0; presence.ncols()];
     for (frame, row) in presence.row_slices_mut().enumerate() {
         before.copy_from_slice(row);
-        let expected = expected(frame, before.iter().sum());
+        let (expected, trust) = (expected(frame, before.iter().sum()), trust(frame));
         for (class, support) in row.iter_mut().enumerate() {
             // An unlikely class is not promoted, however many others are as unlikely.
             let ahead = |&(other, &chance): &(usize, &f32)| (chance, class) > (*support, other);
             let likely = *support > smoothing.least_promoted;
             let rank = if likely { before.iter().enumerate().filter(ahead).count() as f32 } else { f32::MAX };
-            *support += smoothing.counting * (expected - rank - 0.5).clamp(-0.5, 0.5);
+            *support += smoothing.counting * (expected - rank - 0.5).clamp(-0.5, 0.5 * trust);
         }
     }
     presence

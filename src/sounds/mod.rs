@@ -5,18 +5,23 @@ pub mod normalise;
 
 use std::sync::{Arc, OnceLock};
 
-use fusion::{filter_spec, fuse, stream};
+use fusion::{filter_spec, fuse, salience, stream};
 use normalise::{Normalised, normalise};
 use rayon::prelude::*;
 
 use crate::engine::Backend;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, within};
+use crate::events::UNKNOWN;
 use crate::filter::{Filter, Posterior, Stream};
 use crate::guide::Guide;
-use crate::model::{Class, Model};
+use crate::model::{Class, Model, Rule};
 use crate::pipeline::{
     FrameScores, Inferred, Kind, Legend, Options, Piece, Plan, Recogniser, Stages, ThresholdDecoder,
 };
+
+/// A sound outside the classes has pauses of up to this many seconds, and lasts at least this many frames.
+const UNKNOWN_GAP: f64 = 0.5;
+const UNKNOWN_FRAMES: usize = 5;
 
 /// A model made ready on a backend.
 pub type Detector = Recogniser<Sounds>;
@@ -49,7 +54,19 @@ impl Sounds {
         model.check()?;
         model.settings.particles = options.particles.unwrap_or(model.settings.particles);
         let filter = Filter::new(&options.backend, &filter_spec(&model.settings, &model.mixtures))?;
-        let (classes, options) = (model.settings.classes.as_slice().into(), options.clone());
+        let (features, mut classes) = (model.settings.features, model.settings.classes.clone());
+        if options.unknown {
+            if !model.settings.unknown {
+                return Err(Error::Invalid("this model has no unknown source: train it without --preset paper".into()));
+            }
+            let rule = Rule { gap: features.frames_in(UNKNOWN_GAP), shortest: UNKNOWN_FRAMES, ..Rule::PLAIN };
+            classes.push(Class { name: UNKNOWN.into(), rule });
+        }
+        if let Some(seconds) = options.max_gap {
+            within("the longest gap in seconds", seconds, 0.0, 3600.0)?;
+            classes.iter_mut().for_each(|class| class.rule.gap = features.frames_in(seconds));
+        }
+        let (classes, options) = (classes.into(), options.clone());
         Ok(Self { guide: Guide::of(&model)?, filter, spare: OnceLock::new(), classes, options, model })
     }
 
@@ -74,12 +91,19 @@ impl Stages for Sounds {
 
     fn plan(&self) -> Plan {
         let (settings, batch_size) = (&self.model.settings, self.filter().batch_size());
-        Plan { features: settings.features, core: settings.core, margin: settings.margin, samples: false, batch_size }
+
+        Plan {
+            features: settings.features,
+            core: settings.core,
+            margin: settings.history(),
+            samples: false,
+            batch_size,
+        }
     }
 
     fn legend(&self) -> Legend {
-        let class = |(index, name): (usize, &str)| (name.into(), self.model.frequency_range(index));
-        let classes = self.model.classes().enumerate().map(class).collect();
+        let class = |(index, class): (usize, &Class)| (class.name.clone(), self.model.frequency_range(index));
+        let classes = self.classes.iter().enumerate().map(class).collect();
         Legend { features: self.model.settings.features, classes, kind: Kind::Sounds }
     }
 
@@ -88,13 +112,19 @@ impl Stages for Sounds {
     }
 
     fn infer(&self, batch: &[&Normalised]) -> Result<Vec<Inferred<FrameScores>>> {
-        let (settings, powers): (_, Vec<_>) = (&self.model.settings, batch.iter().map(|piece| &piece.power).collect());
+        let (settings, powers): (_, Vec<_>) = (&self.model.settings, batch.iter().map(|piece| &piece.input).collect());
         let guidance = self.guide.as_ref().map_or_else(Vec::new, |guide| guide.run(&powers));
         let pieces = || batch.par_iter().enumerate().map(|(index, piece)| (piece, guidance.get(index)));
         let streams = pieces().map(|(piece, guidance)| stream(settings, piece, guidance, self.options.seed));
         let posteriors = self.run_filter(&streams.collect::<Vec<_>>())?;
-        let fused =
-            pieces().zip(posteriors).map(|((piece, guidance), posterior)| fuse(settings, piece, guidance, &posterior));
+        let fused = pieces().zip(posteriors).map(|((piece, guidance), posterior)| {
+            let scores = fuse(settings, piece, guidance, &posterior);
+            if self.options.unknown {
+                scores.with_class(&salience(settings, piece, guidance, &posterior))
+            } else {
+                scores
+            }
+        });
         Ok(fused.map(|scores| Inferred { probabilities: scores.presence.clone(), scores, marks: None }).collect())
     }
 
@@ -105,7 +135,7 @@ impl Stages for Sounds {
 
     fn fingerprint(&self) -> String {
         let bytes = self.model.to_bytes();
-        format!("{:08x}-{}", crc32fast::hash(&bytes), bytes.len())
+        format!("{:08x}-{} {} {:?}", crc32fast::hash(&bytes), bytes.len(), self.options.unknown, self.options.max_gap)
     }
 
     fn backend(&self) -> (Backend, Option<&str>) {

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use ndarray::s;
 
-use crate::features::level;
+use crate::features::level::{self, Level};
+use crate::guide::input;
 use crate::matrix::{Matrix, Rows};
 use crate::model::Settings;
 use crate::pipeline::Piece;
@@ -17,36 +18,49 @@ pub struct Normalised {
     pub core: Range<usize>,
     /// Each frame's power as recorded.
     pub totals: Vec<f32>,
-    /// In the bands that the recording has, and relative to the reference level.
-    pub power: Matrix,
-    /// The same in the mixtures' bands, and its floor.
+    /// What the guide sees, if there is one.
+    pub input: Matrix,
+    /// The power in the mixtures' bands that the recording has, and its floor, both relative to the level.
     pub grouped: Matrix,
-    pub floor: Vec<f32>,
-    /// The decibels from the reference level to the quietest moments.
-    pub quiet_db: f32,
+    pub floor: Matrix,
 }
 
 /// Frames long before the core serve only to find the level and the floor.
 pub fn normalise(settings: &Settings, &Piece { number, ref power, bands, ref core, .. }: &Piece) -> Normalised {
-    let (past, frames) = (core.start.saturating_sub(settings.margin), power.nrows());
-    let mut power = power.slice(s![.., ..bands]).as_standard_layout().into_owned();
-    let totals = level::totals(&power);
-    let reference = settings.reference.of(&totals);
-    power /= reference;
-    let (grouped, mut floor) = (settings.mixture_power(&power), Vec::new());
-    if let Some(rule) = settings.floor {
-        let background = level::background(&grouped, &totals, rule.quantile);
-        let scale = (rule.ceiling / background.iter().sum::<f32>()).min(rule.to_mean);
-        floor = background.iter().map(|power| power * scale + settings.log_offset()).collect();
+    let past = core.start.saturating_sub(settings.margin);
+    let unused =
+        if let Level::Local { .. } = settings.level { core.start.saturating_sub(settings.history()) } else { 0 };
+    let power = power.slice(s![unused.., ..bands]).as_standard_layout().into_owned();
+    let (totals, recorded) = (level::totals(&power), settings.mixture_power(&power));
+    let levels = settings.level.of(&totals);
+    let input = settings
+        .guide
+        .as_ref()
+        .map_or_else(|| Matrix::zeros((totals.len(), 0)), |guide| input(&guide.input, &power, settings.features.bands));
+    let mut floor = match (settings.floor, settings.level) {
+        (None, _) => Matrix::zeros(recorded.dim()),
+        (Some(_), Level::Local { behind, ahead, .. }) => level::running_floor(&recorded, behind, ahead),
+        (Some(rule), Level::Piece(_)) => {
+            let background = level::background(&recorded, &totals, rule.quantile);
+            Matrix::from_shape_fn(recorded.dim(), |(_, band)| background[band])
+        }
+    };
+    let (mut grouped, log_offset) = (recorded, settings.log_offset());
+    for ((grouped, floor), level) in grouped.row_slices_mut().zip(floor.row_slices_mut()).zip(levels) {
+        let scale =
+            settings.floor.map_or(0.0, |rule| (rule.ceiling * level / floor.iter().sum::<f32>()).min(rule.to_mean));
+        floor.iter_mut().for_each(|power| *power = *power * scale / level + log_offset);
+        grouped.iter_mut().for_each(|power| *power = *power / level + log_offset);
     }
-    let quiet = level::quantile(totals.iter().copied().filter(|&total| total > 0.0), 0.05);
+    let present = past - unused..totals.len();
+    let [input, grouped, floor] =
+        [input, grouped, floor].map(|all| if present.start > 0 { all.copy_rows(present.clone()) } else { all });
     Normalised {
         number,
         core: core.start - past..core.end - past,
-        totals: totals[past..].to_vec(),
-        power: power.copy_rows(past..frames),
-        grouped: grouped.copy_rows(past..frames) + settings.log_offset(),
+        totals: totals[present].to_vec(),
+        input,
+        grouped,
         floor,
-        quiet_db: 10.0 * (quiet / reference).log10(),
     }
 }

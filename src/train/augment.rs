@@ -1,109 +1,165 @@
-//! Laying one example into a mixture, as it is or altered.
+//! Laying one example into a mixture, as it is or altered. Powers add, so a mixture needs no audio.
 
 use std::f32::consts::PI;
+use std::ops::Range;
 
 use rand::prelude::*;
 use rand_distr::StandardNormal;
 
-use super::corpus::Example;
-use crate::guide::learn::Scene;
-use crate::matrix::Rows;
+use super::example::Example;
+use crate::features::Features;
+use crate::guide::learn::Label;
+use crate::matrix::{Matrix, Rows};
+
+/// Band powers, and each class's label in each of their frames.
+#[derive(Clone)]
+pub struct Mix {
+    pub power: Matrix,
+    pub labels: Matrix<Label>,
+}
 
 /// How an example is laid into a mixture.
+#[derive(Clone)]
 pub struct Augmentation {
     /// The example's frame that falls on the mixture's first.
-    start: f32,
+    pub start: f32,
     /// Frames of the example for each of the mixture.
-    speed: f32,
-    /// Bands by which it moves down.
-    shift: f32,
-    /// The gain of each band.
-    gains: Vec<f32>,
+    pub speed: f32,
+    /// For each band: the example's band below its source, and the weights of that band and the next.
+    taps: Vec<(usize, [f32; 2])>,
+    pub gain: f32,
     /// The level of a room's echo, and the share of it that lasts from one frame to the next.
     echo: [f32; 2],
     /// Its swings in level over time are raised to this power.
     contrast: f32,
+    /// The frames of the mixture that it may sound in.
+    pub gate: Range<usize>,
+    /// Whether it starts again when it ends.
+    pub looped: bool,
 }
 
 impl Augmentation {
-    /// Unchanged but for its level.
+    /// Unchanged but for its level. A clip has ends, but a recording's background never starts or stops.
     pub fn plain(example: &Example, start: f32, rng: &mut impl Rng) -> Self {
-        let gains = vec![decibels(rng.random_range(-6.0..6.0)); example.power.ncols()];
-        Self { start, speed: 1.0, shift: 0.0, gains, echo: [0.0; 2], contrast: 1.0 }
+        let taps = (0..example.power.ncols()).map(|band| (band, [1.0, 0.0])).collect();
+        let (gain, looped) = (decibels(rng.random_range(-6.0..6.0)), !example.isolated);
+        Self { start, speed: 1.0, taps, gain, echo: [0.0; 2], contrast: 1.0, gate: 0..usize::MAX, looped }
     }
 
-    /// At a random speed, pitch and colour, with one of its events somewhere in a mixture of `frames`.
-    pub fn altered(example: &Example, frames: usize, rng: &mut impl Rng) -> Self {
+    /// At a random speed, pitch and colour, with a frame of `focus` somewhere in a mixture of `frames`.
+    pub fn altered(example: &Example, focus: Range<usize>, frames: usize, rng: &mut impl Rng) -> Self {
         let bands = example.power.ncols();
-        let focus = example.spans.choose(rng).map_or(0..example.power.nrows(), |span| span.frames.clone());
-        // A recording brings its own room and background, and bears changes of colour and speed better instead.
-        let (stretch, depth) = if example.isolated { (0.15, 4.0) } else { (0.22, 6.0) };
-        let speed = (stretch * rng.random_range(-1f32..1.0)).exp();
+        let speed = (0.2 * rng.random_range(-1f32..1.0)).exp();
         let start = rng.random_range(focus) as f32 - rng.random_range(0.0..frames as f32) * speed;
-        let mut augmentation = Self {
-            speed,
-            shift: bands as f32 / 32.0 * rng.random_range(-1.0..1.0),
-            ..Self::plain(example, start, rng)
-        };
-
-        let tint = colour(bands, depth, rng);
-        let mut mean = vec![1e-9; bands];
-        example
-            .power
-            .row_slices()
-            .step_by(4)
-            .for_each(|row| mean.iter_mut().zip(row).for_each(|(mean, power)| *mean += power));
-        let scale = mean.iter().sum::<f32>() / mean.iter().zip(&tint).map(|(mean, tint)| mean * tint).sum::<f32>();
-        augmentation.gains.iter_mut().zip(tint).for_each(|(gain, tint)| *gain *= tint * scale);
+        let shift = bands as f32 / 32.0 * rng.random_range(-1.0..1.0) * if example.isolated { 1.5 } else { 1.0 };
+        let mut altered = Self { speed, ..Self::plain(example, start, rng) };
+        altered.draw_from(example, (0..bands).map(|band| band as f32 + shift), 6.0, rng);
         if example.isolated {
-            augmentation.contrast = rng.random_range(0.75..1.25);
+            altered.contrast = rng.random_range(0.75..1.25);
             if rng.random_bool(0.3) {
-                augmentation.echo = [decibels(rng.random_range(-15.0..0.0)), rng.random_range(0.3..0.85)];
+                altered.echo = [decibels(rng.random_range(-15.0..0.0)), rng.random_range(0.3..0.85)];
             }
         }
-        augmentation
+        altered
+    }
+
+    /// Makes an example of `length` frames fill a mixture of `frames`, starting again only if it must.
+    pub fn throughout(&mut self, length: usize, frames: usize, rng: &mut impl Rng) {
+        let spare = length as f32 - frames as f32 * self.speed;
+        (self.looped, self.start) = (true, rng.random::<f32>() * if spare > 0.0 { spare } else { length as f32 });
+    }
+
+    /// Multiplies its frequencies and its speed by `ratio`, as playing it faster would.
+    pub fn transpose(
+        &mut self,
+        example: &Example,
+        ratio: f32,
+        features: &Features,
+        centres: &[f32],
+        rng: &mut impl Rng,
+    ) {
+        self.speed *= ratio;
+        self.draw_from(example, centres.iter().map(|hz| features.position(hz / ratio) - 1.0), 4.0, rng);
+    }
+
+    /// Takes each band from a position among the example's, in a random colour that keeps the whole power.
+    fn draw_from(&mut self, example: &Example, positions: impl Iterator<Item = f32>, depth: f32, rng: &mut impl Rng) {
+        let (spectrum, last) = (&example.spectrum, example.spectrum.len() - 1);
+        let tap = |(position, tint): (f32, f32)| {
+            // Past the example's ends it fades by 1.5 dB a band.
+            let within = position.clamp(0.0, last as f32);
+            let gain = if within == position { tint } else { tint * decibels(-1.5 * (position - within).abs()) };
+            (within as usize, [gain * (1.0 - within.fract()), gain * within.fract()])
+        };
+        self.taps = positions.zip(colour(spectrum.len(), depth, rng)).map(tap).collect();
+        let drawn =
+            self.taps.iter().map(|&(band, [low, high])| low * spectrum[band] + high * spectrum[last.min(band + 1)]);
+        let scale = (spectrum.iter().sum::<f32>() + 1e-9) / (drawn.sum::<f32>() + 1e-9);
+        self.taps.iter_mut().for_each(|(_, weights)| *weights = weights.map(|weight| weight * scale));
     }
 }
 
-/// A clip has ends, but a recording goes round, since its background never starts or stops. Whatever is no class is
-/// marked in the last column.
-pub fn add(scene: &mut Scene, example: &Example, augmentation: &Augmentation) {
-    let (frames, bands, unknown) = (example.power.nrows() as isize, example.power.ncols(), scene.sounding.ncols() - 1);
-    let taps: Vec<(usize, f32)> = (0..bands)
-        .map(|band| (band as f32 + augmentation.shift).clamp(0.0, (bands - 1) as f32))
-        .map(|position| (position as usize, position.fract()))
-        .collect();
-    let ([wet, kept], mut tail) = (augmentation.echo, vec![0.0; bands]);
-    for (frame, (power, sounding)) in scene.power.row_slices_mut().zip(scene.sounding.row_slices_mut()).enumerate() {
-        let from = (augmentation.start + frame as f32 * augmentation.speed).floor() as isize;
-        if example.isolated && !(0..frames).contains(&from) {
-            continue;
+impl Mix {
+    pub fn add(&mut self, example: &Example, how: &Augmentation) {
+        let ((frames, bands), [wet, kept]) = (example.power.dim(), how.echo);
+        let (mut source, mut direct, mut tail) = (vec![0.0; bands + 1], vec![0.0; bands], vec![0.0; bands]);
+        let mut own = vec![Label::Absent; self.labels.ncols()];
+        let rows = self.power.row_slices_mut().zip(self.labels.row_slices_mut()).enumerate();
+        for (frame, (power, labels)) in rows.skip(how.gate.start).take(how.gate.len()) {
+            let from = (how.start + frame as f32 * how.speed).floor() as isize;
+            if !how.looped && !(0..frames as isize).contains(&from) {
+                continue;
+            }
+            let from = from.rem_euclid(frames as isize) as usize;
+            source[..bands].copy_from_slice(example.power.row_slice(from));
+            let gain = how.gain * (example.power.row(from).sum() + 0.003).powf(how.contrast - 1.0);
+            for (direct, &(band, [low, high])) in direct.iter_mut().zip(&how.taps) {
+                *direct = low * source[band] + high * source[band + 1];
+            }
+            for ((power, tail), direct) in power.iter_mut().zip(&mut tail).zip(&direct) {
+                *power += gain * direct + wet * *tail;
+                // The small constant keeps a dying echo clear of subnormal numbers, which are slow.
+                *tail += (1.0 - kept) * (gain * direct + 1e-20 - *tail);
+            }
+            if !(example.spans.is_empty() && example.exceptions.is_empty()) {
+                example.label(from, &mut own);
+                labels.iter_mut().zip(&own).for_each(|(label, own)| *label = (*label).max(*own));
+            }
         }
-        let from = from.rem_euclid(frames) as usize;
-        let source = example.power.row_slice(from);
-        let swing = (source.iter().sum::<f32>() + 0.003).powf(augmentation.contrast - 1.0);
-        for (((power, tail), gain), &(band, upper)) in
-            power.iter_mut().zip(&mut tail).zip(&augmentation.gains).zip(&taps)
-        {
-            let direct = swing * gain * (source[band] + upper * (source[(band + 1).min(bands - 1)] - source[band]));
-            *power += direct + wet * *tail;
-            // The small constant keeps a dying echo clear of subnormal numbers, which are slow.
-            *tail += (1.0 - kept) * (direct + 1e-20 - *tail);
-        }
-        example.spans.iter().filter(|span| span.frames.contains(&from)).for_each(|span| sounding[span.class] = true);
-        sounding[unknown] |= !example.isolated || example.spans.is_empty();
     }
+}
+
+/// A clip at a slightly different pitch and colour, as another individual or microphone might give it.
+pub fn recoloured(clip: &Example, rng: &mut impl Rng) -> Example {
+    let (bands, mut how) = (clip.power.ncols(), Augmentation { gain: 1.0, ..Augmentation::plain(clip, 0.0, rng) });
+    let shift = bands as f32 / 32.0 * rng.random_range(-1.5..1.5);
+    how.draw_from(clip, (0..bands).map(|band| band as f32 + shift), 4.0, rng);
+    let classes = clip.spans.iter().map(|span| span.class + 1).max().unwrap_or(0);
+    let mut mix =
+        Mix { power: Matrix::zeros(clip.power.dim()), labels: Matrix::default((clip.power.nrows(), classes)) };
+    mix.add(clip, &how);
+    Example { power: mix.power, ..clip.clone() }
 }
 
 /// Gains that vary smoothly over the bands, by about `depth` decibels.
 pub fn colour(bands: usize, depth: f32, rng: &mut impl Rng) -> Vec<f32> {
-    let waves = [1f32, 2.0, 3.0, 4.0, 5.0]
-        .map(|order| (order, 0.7 * depth / order.sqrt() * rng.sample::<f32, _>(StandardNormal)));
-    let gain =
-        |band: usize| waves.iter().map(|(order, size)| size * (PI * order * band as f32 / bands as f32).cos()).sum();
-    (0..bands).map(|band| decibels(gain(band))).collect()
+    let sizes =
+        [1f32, 2.0, 3.0, 4.0, 5.0].map(|order| 0.7 * depth / order.sqrt() * rng.sample::<f32, _>(StandardNormal));
+    let gain = |band: usize| {
+        // Chebyshev's recurrence gives the cosine of each multiple of the angle.
+        let first = (PI * band as f32 / bands as f32).cos();
+        let step =
+            |(sum, before, now): (f32, f32, f32), size: &f32| (sum + size * now, now, 2.0 * first * now - before);
+        decibels(sizes.iter().fold((0.0, 1.0, first), step).0)
+    };
+    (0..bands).map(gain).collect()
 }
 
 pub fn decibels(level: f32) -> f32 {
-    10f32.powf(level / 10.0)
+    (level * (std::f32::consts::LN_10 / 10.0)).exp()
+}
+
+/// A number whose logarithm is uniform.
+pub fn log_uniform(rng: &mut impl Rng, low: f32, high: f32) -> f32 {
+    low * (high / low).powf(rng.random())
 }

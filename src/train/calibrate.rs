@@ -1,15 +1,18 @@
 //! Choosing a model's weights, rates and thresholds on material that it has not learned from.
 
+use std::iter::repeat_n;
+
 use rayon::prelude::*;
 
 use super::confidence;
 use super::durations::{Durations, Scale};
+use super::report::HeldOut;
 use super::validation::ValidationScene;
 use crate::engine::Backend;
 use crate::error::Result;
 use crate::eval::{Scores, Tally};
 use crate::events::Event;
-use crate::filter::{Filter, Posterior};
+use crate::filter::{Filter, FilterSpec, Posterior};
 use crate::guide::{Guidance, Guide};
 use crate::model::{Confidence, Model, Readout, Settings, Smoothing};
 use crate::pipeline::{FrameScores, Piece, ThresholdDecoder};
@@ -22,13 +25,23 @@ const MARGIN: f64 = 0.012;
 /// A class's own threshold must gain this much of its F1, and then moves half-way.
 const CLASS_MARGIN: f64 = 0.03;
 
+/// Fewer particles than detection uses rank the candidates as well, in a quarter of the time.
+const PARTICLES: usize = 256;
+
+/// In fitting confidence, a scene with no class counts this often. A survey has more such stretches, and stranger
+/// ones, than there is time to score.
+const EMPTY_WEIGHT: usize = 6;
+
 /// One thing to choose: its candidate values, and how to set it.
 type Choice = (&'static [f32], fn(&mut Candidate, f32));
 
 /// Each of these needs the filter to run again. They scale or shift the present value, and are tried twice over.
 const FILTER_CHOICES: [Choice; 5] = [
     (&[0.6, 1.6], |candidate, factor| candidate.settings.moves.temper *= factor),
-    (&[0.6, 1.6], |candidate, factor| candidate.settings.guide.iter_mut().for_each(|guide| guide.weight *= factor)),
+    (&[0.6, 1.6], |candidate, factor| match &mut candidate.settings.guide {
+        Some(guide) => guide.weight *= factor,
+        None => candidate.settings.unknown_bias += factor.ln(),
+    }),
     (&[-0.07, 0.07], |candidate, shift| candidate.settings.source_bias += shift),
     (&[0.45, 2.2], |candidate, factor| {
         let moves = &mut candidate.settings.moves;
@@ -45,7 +58,7 @@ const THRESHOLD: Choice = (&[0.13, 0.22, 0.32, 0.41, 0.5, 0.59, 0.68, 0.77, 0.86
 
 /// These only read the filter's output differently.
 const READING_CHOICES: [Choice; 5] = [
-    (&[0.0, 0.35, 0.7, 1.0], |candidate, weight| candidate.read(|reading| reading.counting = weight)),
+    (&[0.0, 0.35, 0.7], |candidate, weight| candidate.read(|reading| reading.counting = weight)),
     (&[0.2, 0.4, 0.6, 0.8], |candidate, share| candidate.read(|reading| reading.guide_share = share)),
     (&[0.0, 0.025, 0.08, 0.2], |candidate, share| candidate.scale.blur = share),
     (&[0.0, 0.3, 0.6, 1.0], |candidate, share| candidate.scale.gap = share),
@@ -95,14 +108,14 @@ impl<'a> Calibration<'a> {
             )
         };
         let pieces: Vec<Normalised> = scenes.par_iter().enumerate().map(piece).collect();
-        let powers: Vec<_> = pieces.iter().map(|piece| &piece.power).collect();
+        let powers: Vec<_> = pieces.iter().map(|piece| &piece.input).collect();
         let guidance = Guide::of(model)?.map_or_else(Vec::new, |guide| guide.run(&powers));
         Ok(Self { model, scenes, pieces, guidance, durations })
     }
 
     /// The best settings that a coordinate search finds from `start`, and their scores on the scenes.
-    pub fn choose(&self, start: &Settings, mut tick: impl FnMut() -> Result<()>) -> Result<(Settings, Scores)> {
-        let start = Candidate { settings: start.clone(), scale: Scale::USUAL };
+    pub fn choose(&self, start: &Settings, mut tick: impl FnMut() -> Result<()>) -> Result<(Settings, HeldOut)> {
+        let start = Candidate { settings: start.clone(), scale: Scale::usual(start) };
         let mut posteriors = self.filter(&start.settings)?;
         let (mut best, mut merit) = self.with_threshold(start, &posteriors);
         for _ in 0..2 {
@@ -135,13 +148,19 @@ impl<'a> Calibration<'a> {
         settings.confidence = Confidence::PLAIN;
         let found: Vec<_> =
             self.fused(&settings, &posteriors).map(|scores| ThresholdDecoder::events(&settings, &scores)).collect();
-        settings.confidence =
-            confidence::fit(self.scenes.iter().zip(&found).map(|(scene, found)| (&scene.truth[..], &found[..])));
-        Ok((settings, self.score(found.iter().map(Vec::as_slice))))
+        let weighted = self.scenes.iter().zip(&found).flat_map(|(scene, found)| {
+            repeat_n((&scene.truth[..], &found[..]), if scene.truth.is_empty() { EMPTY_WEIGHT } else { 1 })
+        });
+        settings.confidence = confidence::fit(weighted);
+        let held_out = HeldOut::new(self.scenes, &found, &settings);
+        Ok((settings, held_out))
     }
 
     fn filter(&self, settings: &Settings) -> Result<Vec<Posterior>> {
-        let filter = Filter::new(&Backend::cpu(), &filter_spec(settings, &self.model.mixtures))?;
+        let filter = Filter::new(
+            &Backend::cpu(),
+            &FilterSpec { particles: PARTICLES, ..filter_spec(settings, &self.model.mixtures) },
+        )?;
         let stream = |piece: &Normalised| stream(settings, piece, self.guidance.get(piece.number), 0);
         filter.run(&self.pieces.iter().map(stream).collect::<Vec<_>>())
     }
@@ -153,7 +172,10 @@ impl<'a> Calibration<'a> {
 
     fn score<'b>(&self, found: impl Iterator<Item = &'b [Event]>) -> Scores {
         let mut scores = Scores::default();
-        self.scenes.iter().zip(found).for_each(|(scene, found)| scores.add(&scene.truth, found));
+        self.scenes
+            .iter()
+            .zip(found)
+            .for_each(|(scene, found)| (0..scene.weight).for_each(|_| scores.add(&scene.truth, found)));
         scores
     }
 

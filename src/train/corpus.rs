@@ -1,59 +1,28 @@
-//! The training material, as band powers with their labels.
+//! Reading the training material, and setting some of it aside.
 
 use std::ops::Range;
 
 use rand::prelude::*;
+use rayon::prelude::*;
 
+use super::example::{Example, Exception, Span};
 use super::listing::{Entry, Listing, Role};
 use crate::error::{Error, Result};
 use crate::features::{CORE, Cutter, Extractor, MARGIN, level};
-use crate::matrix::{Matrix, Rows};
-use rayon::prelude::*;
+use crate::guide::learn::Label;
+use crate::matrix::Rows;
 
 /// From a long recording, at most this many stretches without any class are kept.
-const MAX_EMPTY_EXAMPLES: usize = 32;
+const MAX_EMPTY: usize = 32;
 
-/// Frames in which a class sounds.
-#[derive(Clone, Debug)]
-pub struct Span {
-    pub class: usize,
-    pub frames: Range<usize>,
-}
+/// The frames to each side of a reviewed stretch that are kept with it.
+const CONTEXT: usize = 192;
 
-/// A stretch of a file, at most about a minute long.
-#[derive(Clone, Debug)]
-pub struct Example {
-    /// Relative to the source's level in a clip, and to the reference level in a recording.
-    pub power: Matrix,
-    /// Empty where it holds no class.
-    pub spans: Vec<Span>,
-    /// Whether it is one source cut from its surroundings, rather than all that a microphone heard.
-    pub isolated: bool,
-    /// Examples from one recording share this number.
-    pub origin: usize,
-}
-
-impl Example {
-    /// A clip of one source: a class, or something else. It is cut down to its sounding frames, if it has any.
-    pub fn clip(power: &Matrix, class: Option<usize>, pause: usize, origin: usize) -> Option<Self> {
-        let totals = level::totals(power);
-        let runs = level::runs(level::sounding(&totals), pause);
-        let (start, end, level) = (runs.first()?.start, runs.last()?.end, level::clip_level(&totals));
-        let spans =
-            runs.iter().filter_map(|run| Some(Span { class: class?, frames: run.start - start..run.end - start }));
-        Some(Self { power: power.copy_rows(start..end) / level, spans: spans.collect(), isolated: true, origin })
-    }
-
-    /// Whether a class sounds in it.
-    pub fn has(&self, class: usize) -> bool {
-        self.spans.iter().any(|span| span.class == class)
-    }
-}
-
-/// Reads every file of a listing.
+/// The labelled examples.
 pub fn load(listing: &Listing, extractor: &Extractor, done: impl Fn() -> Result<()> + Sync) -> Result<Vec<Example>> {
+    let labelled = listing.entries.par_iter().filter(|entry| !matches!(entry.role, Role::Site));
     let files: Vec<Result<Vec<Example>>> =
-        listing.entries.par_iter().map(|entry| done().and_then(|()| examples(entry, extractor))).collect();
+        labelled.map(|entry| done().and_then(|()| examples(entry, extractor))).collect();
     let examples: Vec<Example> = files.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
     match (0..listing.classes.len()).find(|&class| !examples.iter().any(|example| example.has(class))) {
         Some(class) => {
@@ -83,30 +52,39 @@ fn examples(entry: &Entry, extractor: &Extractor) -> Result<Vec<Example>> {
         let power = power.copy_rows(piece.core.start..piece.core.end.min(power.nrows()));
         let frames = start..start + power.nrows();
         start = frames.end;
-        let example = match &entry.role {
-            Role::Clip(class) => Example::clip(&power, *class, features.frames_in(level::PAUSE), entry.origin),
-            Role::Recording(events) => {
-                let span = |&(class, onset, offset): &(usize, f64, f64)| {
-                    let (from, to) = (features.frame_at(onset), features.frame_at(offset));
-                    let (from, to) = (from.max(frames.start), to.max(from + 1).min(frames.end));
-                    (from < to).then(|| Span { class, frames: from - frames.start..to - frames.start })
-                };
-                let reference = level::Reference::USUAL.of(&level::totals(&power));
-                let spans = events.iter().filter_map(span).collect();
-                Some(Example { power: &power / reference, spans, isolated: false, origin: entry.origin })
-            }
+        let span = |onset: f64, offset: f64| {
+            let (from, to) = (features.frame_at(onset), features.frame_at(offset));
+            let (from, to) = (from.max(frames.start), to.max(from.saturating_add(1)).min(frames.end));
+            (from < to).then(|| from - frames.start..to - frames.start)
         };
-        match example {
-            Some(example) if !example.spans.is_empty() => examples.push(example),
-            Some(example) => {
-                // Reservoir sampling: each stretch so far has the same chance of being among those kept.
-                empty_seen += 1;
-                empty.push(example);
-                if empty.len() > MAX_EMPTY_EXAMPLES {
-                    empty.swap_remove(rng.random_range(..empty_seen).min(MAX_EMPTY_EXAMPLES));
+        let found = match &entry.role {
+            Role::Clip(class) => {
+                Vec::from_iter(Example::clip(&power, *class, features.frames_in(level::PAUSE), entry.origin))
+            }
+            role => {
+                let mut whole = Example::recording(&power, entry.origin);
+                let known =
+                    |&(class, onset, offset): &(usize, f64, f64)| Some(Span { class, frames: span(onset, offset)? });
+                whole.spans = role.events().iter().filter_map(known).collect();
+                match role {
+                    Role::Reviewed { absent, .. } => {
+                        reviewed(whole, absent.iter().filter_map(|&(class, from, to)| Some((class, span(from, to)?))))
+                    }
+                    _ => vec![whole],
                 }
             }
-            None => {}
+        };
+        for example in found.into_iter().filter(|example| example.power.nrows() > 0) {
+            if !(example.spans.is_empty() && example.exceptions.is_empty()) {
+                examples.push(example);
+                continue;
+            }
+            // Reservoir sampling: each stretch so far has the same chance of being among those kept.
+            empty_seen += 1;
+            empty.push(example);
+            if empty.len() > MAX_EMPTY {
+                empty.swap_remove(rng.random_range(..empty_seen).min(MAX_EMPTY));
+            }
         }
         if last {
             break;
@@ -117,20 +95,36 @@ fn examples(entry: &Entry, extractor: &Extractor) -> Result<Vec<Example>> {
     Ok(examples)
 }
 
+/// The parts of a recording round its spans, and round the stretches in which a class, or all, is known to be absent.
+fn reviewed(mut whole: Example, absent: impl Iterator<Item = (Option<usize>, Range<usize>)>) -> Vec<Example> {
+    let frames = whole.power.nrows();
+    whole.exceptions.push(Exception { class: None, frames: 0..frames, label: Label::Unsure });
+    whole.exceptions.extend(absent.map(|(class, frames)| Exception { class, frames, label: Label::Absent }));
+    let mut wanted = vec![false; frames];
+    for known in whole.spans.iter().map(|span| &span.frames).chain(whole.exceptions[1..].iter().map(|one| &one.frames))
+    {
+        wanted[known.start.saturating_sub(CONTEXT)..frames.min(known.end + CONTEXT)].fill(true);
+    }
+    level::runs(wanted, 0).into_iter().map(|run| whole.part(run)).collect()
+}
+
 /// Which examples to set aside: whole recordings, about a quarter of each class's. No class is left with fewer than two
 /// recordings, or with under 60% of its own.
 pub fn set_aside(examples: &[Example], classes: usize, rng: &mut impl Rng) -> Vec<bool> {
     let origins = examples.iter().map(|example| example.origin + 1).max().unwrap_or(0);
     let mut classes_of: Vec<Vec<usize>> = vec![Vec::new(); origins];
-    for example in examples {
+    // A partly reviewed recording cannot be scored.
+    for example in examples.iter().filter(|example| example.exceptions.is_empty()) {
         classes_of[example.origin].extend(example.spans.iter().map(|span| span.class));
     }
+    let whole: std::collections::HashSet<usize> =
+        examples.iter().filter(|example| example.exceptions.is_empty()).map(|example| example.origin).collect();
     // Recordings without any class count as one class more.
     let mut origins_of: Vec<Vec<usize>> = vec![Vec::new(); classes + 1];
     for (origin, held) in classes_of.iter_mut().enumerate() {
         held.sort_unstable();
         held.dedup();
-        if held.is_empty() {
+        if held.is_empty() && whole.contains(&origin) {
             held.push(classes);
         }
         held.iter().for_each(|&class| origins_of[class].push(origin));
@@ -154,5 +148,5 @@ pub fn set_aside(examples: &[Example], classes: usize, rng: &mut impl Rng) -> Ve
             }
         }
     }
-    examples.iter().map(|example| aside[example.origin]).collect()
+    examples.iter().map(|example| aside[example.origin] && example.exceptions.is_empty()).collect()
 }

@@ -1,6 +1,6 @@
 //! Each class's own time scale: a syllable of birdsong and an hour of rain need different rules.
 
-use super::corpus::Example;
+use super::example::Example;
 use crate::features::{Features, level};
 use crate::model::{Rule, Settings};
 
@@ -39,15 +39,28 @@ pub fn durations(examples: &[&Example], classes: usize, features: &Features) -> 
     let longest_pause = features.frames_in(level::PAUSE) as f32;
     let timing = |(lengths, pauses): (Vec<f32>, Vec<f32>)| Durations {
         typical: level::quantile(lengths.iter().copied(), 0.5).min(SLOWEST),
-        short: level::quantile(lengths, 0.1).min(SLOWEST / 3.0),
-        pause: if pauses.is_empty() { longest_pause } else { level::quantile(pauses, 0.2).min(longest_pause) },
+        short: level::quantile(lengths.iter().copied(), 0.1).min(SLOWEST / 3.0),
+        // Where no example shows a pause, a short call is taken to be followed by one of its own length.
+        pause: if pauses.is_empty() {
+            level::quantile(lengths.iter().copied(), 0.5)
+        } else {
+            level::quantile(pauses, 0.2)
+        }
+        .min(longest_pause),
     };
     lengths.into_iter().zip(pauses).map(timing).collect()
 }
 
 impl Scale {
     /// What serves most sounds, and where calibration starts.
-    pub const USUAL: Self = Self { blur: 0.025, gap: 0.6, shortest: 0.3 };
+    pub fn usual(settings: &Settings) -> Self {
+        // The guide holds a class through its pauses, where the filter alone hears only the calls between them.
+        if settings.guide.is_some() {
+            Self { blur: 0.025, gap: 0.6, shortest: 0.3 }
+        } else {
+            Self { blur: 0.0, gap: 1.0, shortest: 0.15 }
+        }
+    }
 
     /// Sets every class's rule, but for its threshold.
     pub fn apply(self, durations: &[Durations], settings: &mut Settings) {

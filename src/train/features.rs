@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::listing::{Entry, Listing, Role};
+use super::listing::{Entry, Listing};
 use crate::audio::RATES;
 use crate::error::{Result, within};
 use crate::features::{Extractor, Features, USABLE, level};
@@ -81,7 +81,7 @@ pub fn choose(listing: &Listing, overrides: &Overrides) -> Result<Features> {
     let sample_rate = overrides.sample_rate.unwrap_or(enough.map_or(recorded, |rate| rate.min(recorded)));
     let high_hz = needed.min(USABLE * sample_rate.min(recorded) as f32 / 2.0);
     let low_hz = (0.6 * typical(|extent| extent.low_hz, 0.5, 0.0)).min(high_hz / 4.0);
-    // A few low bands cost little, and the fundamentals there tell acoustic_models and music from the classes.
+    // A few low bands cost little, and the fundamentals there tell voices and music from the classes.
     let low_hz = if low_hz < 500.0 { 40.0 } else { low_hz };
     let samples = (typical(|extent| extent.seconds, 0.5, 0.25) / 5.0).min(0.064) * sample_rate as f32;
     let frame = 1 << samples.log2().round().clamp(8.0, 11.0) as usize;
@@ -91,12 +91,8 @@ pub fn choose(listing: &Listing, overrides: &Overrides) -> Result<Features> {
 
 /// The frequencies that a class uses in a file, and the length of its events there. Silence has no extent.
 fn extent(entry: &Entry, class: usize) -> Result<Option<Extent>> {
-    let events: Vec<(f64, f64)> = match &entry.role {
-        Role::Clip(_) => Vec::new(),
-        Role::Recording(events) => {
-            events.iter().filter(|event| event.0 == class).map(|event| (event.1, event.2)).collect()
-        }
-    };
+    let own = entry.role.events().iter().filter(|event| event.0 == class);
+    let events: Vec<(f64, f64)> = own.map(|event| (event.1, event.2)).collect();
     let start = events.iter().map(|event| (event.0 - SECONDS / 2.0).max(0.0)).reduce(f64::min).unwrap_or(0.0);
     let mut reader = entry.input.open(None)?;
     let (sample_rate, mut samples) = (reader.sample_rate, Vec::new());

@@ -26,6 +26,12 @@ pub enum Role {
     Clip(Option<usize>),
     /// The class, onset and offset of every event of any class in it.
     Recording(Vec<(usize, f64, f64)>),
+    /// Some of its events, and stretches in which one class, or with `None` every other, is absent. Nothing is known of
+    /// the rest.
+    #[expect(dead_code)]
+    Reviewed { events: Vec<(usize, f64, f64)>, absent: Vec<(Option<usize>, f64, f64)> },
+    /// Unlabelled sound from a site, which may hold any class.
+    Site,
 }
 
 #[derive(Clone, Debug)]
@@ -73,7 +79,7 @@ impl Listing {
             files.extend(clips.into_iter().map(|clip| (clip, Role::Clip(class))));
             classes.extend(class.map(|_| name));
         }
-        let listing = Self::new(classes, files).map_err(|problem| Error::content(folder, problem))?;
+        let listing = Self::new(classes, files);
         Ok(Self { warnings: messages(&skipped).chain(others).collect(), ..listing })
     }
 
@@ -118,18 +124,18 @@ impl Listing {
             .filter_map(|(recording, events)| Some((recording.path.clone(), Role::Recording(events?))))
             .collect();
         let skipped = recordings.len() - files.len();
-        let listing = Self::new(classes, files).map_err(|problem| Error::content(labels, problem))?;
+        let listing = Self::new(classes, files);
+        listing.check().map_err(|problem| Error::content(labels, problem))?;
         Ok(Self { skipped, unnamed: unnamed.len(), warnings: messages(&passed_over).collect(), ..listing })
     }
 
-    fn new(classes: Vec<String>, files: Vec<(PathBuf, Role)>) -> Result<Self> {
+    fn new(classes: Vec<String>, files: Vec<(PathBuf, Role)>) -> Self {
         let mut origins = HashMap::new();
         let entry = |(path, role): (PathBuf, Role)| {
             let next = origins.len();
             Entry { origin: *origins.entry(origin(&path)).or_insert(next), input: Input::file(path, None), role }
         };
-        let listing = Self { classes, entries: files.into_iter().map(entry).collect(), ..Self::default() };
-        listing.check().map(|()| listing)
+        Self { classes, entries: files.into_iter().map(entry).collect(), ..Self::default() }
     }
 
     /// Adds mono samples of one class alone or, without a class, of some other sound.
@@ -151,6 +157,42 @@ impl Listing {
             role,
             origin: self.entries.len(),
         });
+    }
+
+    /// Adds unlabelled recordings of the sites that the model is for. They may hold the classes.
+    pub fn add_background(&mut self, inputs: &[impl AsRef<Path>]) -> Result<()> {
+        let mut skipped = Vec::new();
+        for recording in audio::find(inputs, &mut skipped)? {
+            self.entries.push(Entry {
+                input: Input::file(recording.path, None),
+                role: Role::Site,
+                origin: self.entries.len(),
+            });
+        }
+        self.warnings.extend(messages(&skipped));
+        Ok(())
+    }
+
+    /// Adds all of another listing. Classes of the same name are one.
+    pub fn extend(&mut self, other: Self) {
+        let numbers: Vec<usize> = other.classes.iter().filter_map(|name| self.class(name)).collect();
+        let first = self.entries.len();
+        for mut entry in other.entries {
+            let classes: Vec<&mut usize> = match &mut entry.role {
+                Role::Clip(class) => class.iter_mut().collect(),
+                Role::Recording(events) => events.iter_mut().map(|event| &mut event.0).collect(),
+                Role::Reviewed { events, absent } => events
+                    .iter_mut()
+                    .map(|event| &mut event.0)
+                    .chain(absent.iter_mut().flat_map(|one| &mut one.0))
+                    .collect(),
+                Role::Site => Vec::new(),
+            };
+            classes.into_iter().for_each(|class| *class = numbers[*class]);
+            self.entries.push(Entry { origin: first + entry.origin, ..entry });
+        }
+        (self.skipped, self.unnamed) = (self.skipped + other.skipped, self.unnamed + other.unnamed);
+        self.warnings.extend(other.warnings);
     }
 
     /// The number of a class, which is added if it is new.
@@ -209,7 +251,7 @@ impl Listing {
 impl Entry {
     /// Refuses labels that start after the recording's end, since they must be another's.
     pub fn check_length(&self, seconds: f64) -> Result<()> {
-        let Role::Recording(events) = &self.role else { return Ok(()) };
+        let events = self.role.events();
         let late = |(_, onset, _): &(usize, f64, f64)| {
             format!("a label starts at {onset} s, but the recording lasts {seconds:.3} s")
         };
@@ -218,11 +260,17 @@ impl Entry {
 }
 
 impl Role {
+    /// The class, onset and offset of each event that is known.
+    pub fn events(&self) -> &[(usize, f64, f64)] {
+        if let Self::Recording(events) | Self::Reviewed { events, .. } = self { events } else { &[] }
+    }
+
     /// The class of each event.
     pub fn classes(&self) -> Vec<usize> {
-        match self {
-            Self::Clip(class) => class.iter().copied().collect(),
-            Self::Recording(events) => events.iter().map(|event| event.0).collect(),
+        if let Self::Clip(class) = self {
+            Vec::from_iter(*class)
+        } else {
+            self.events().iter().map(|event| event.0).collect()
         }
     }
 }

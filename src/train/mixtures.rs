@@ -5,8 +5,9 @@ use rand::prelude::*;
 use rand::rngs::Xoshiro256PlusPlus;
 use rayon::prelude::*;
 
-use super::corpus::Example;
-use crate::features::level;
+use super::augment::recoloured;
+use super::example::Example;
+use crate::features::level::{self, Level};
 use crate::gmm;
 use crate::matrix::{Matrix, Rows};
 use crate::model::{Density, MAX_POWER, MAX_SPREAD, MIN_POWER, Mixture, Settings};
@@ -14,10 +15,10 @@ use crate::model::{Density, MAX_POWER, MAX_SPREAD, MIN_POWER, Mixture, Settings}
 /// The paper's number. Four times as many are no more accurate on new recordings.
 const COMPONENTS: usize = 16;
 
-/// In the log domain, no variance is below this, and all are widened by a factor, since new individuals and
-/// microphones stray further than the training ones.
+/// In the log domain, no variance is below this, and each clip is also heard in this many other pitches and colours,
+/// since new individuals and microphones stray further than the training ones.
 const LEAST_LOG_VARIANCE: f64 = 0.25;
-const WIDENING: f32 = 1.5;
+const ALTERED_COPIES: usize = 3;
 
 /// More frames than this add time but no accuracy, so a random sample stands for them.
 const MAX_FRAMES: usize = 12_000;
@@ -29,18 +30,32 @@ const FEW_FRAMES: usize = 64;
 pub fn fit_all(settings: &Settings, examples: &[&Example], negatives: &[Example], seed: u64) -> Vec<Mixture> {
     let mixture = |source: usize| {
         let class = (source < settings.classes.len()).then_some(source);
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed.wrapping_add(source as u64));
+        let clips = examples
+            .iter()
+            .filter(|example| settings.density == Density::Log && example.isolated && example.has(source));
+        let altered: Vec<Example> = clips
+            .flat_map(|clip| std::iter::repeat_n(clip, ALTERED_COPIES))
+            .map(|clip| recoloured(clip, &mut rng))
+            .collect();
         let all = |alone: bool| {
-            examples.iter().flat_map(|example| runs(settings, example, class, alone)).collect::<Vec<Matrix>>()
+            examples
+                .iter()
+                .copied()
+                .chain(&altered)
+                .flat_map(|example| runs(settings, example, class, alone))
+                .collect::<Vec<Matrix>>()
         };
         let mut found = all(true);
         if class.is_none() {
-            // Synthetic sounds fill in for the user's own, until those are plenty.
-            let wanted = MAX_FRAMES.saturating_sub(found.iter().map(Matrix::nrows).sum()).max(MAX_FRAMES / 4);
-            found.extend(negatives.iter().take(wanted / 128).flat_map(|example| runs(settings, example, None, true)));
+            found = negatives
+                .iter()
+                .chain(examples.iter().copied().filter(|example| !example.isolated && example.exceptions.is_empty()))
+                .flat_map(|example| runs(settings, example, None, true))
+                .collect();
         } else if found.iter().map(Matrix::nrows).sum::<usize>() < FEW_FRAMES {
             found = all(false);
         }
-        let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed.wrapping_add(source as u64));
         fit(&found, settings.density, settings.log_offset(), &mut rng)
     };
     (0..settings.sources()).into_par_iter().with_max_len(1).map(mixture).collect()
@@ -58,6 +73,7 @@ fn runs(settings: &Settings, example: &Example, class: Option<usize>, alone: boo
     }
     let mut power = settings.mixture_power(&example.power);
     let totals = level::totals(&power);
+    let levels = settings.level.of(&totals);
     if settings.density == Density::Linear && example.isolated {
         // Without gains or a floor, the pauses within a call would let every class explain silence.
         wanted = level::sounding(&totals);
@@ -68,6 +84,9 @@ fn runs(settings: &Settings, example: &Example, class: Option<usize>, alone: boo
                 .zip(&background)
                 .for_each(|(power, floor)| *power = (*power - 2.0 * floor).max(0.1 * *power));
         }
+    }
+    if let Level::Local { .. } = settings.level {
+        power.row_slices_mut().zip(levels).for_each(|(row, level)| row.iter_mut().for_each(|power| *power /= level));
     }
     level::runs(wanted, 0).into_iter().map(|run| power.copy_rows(run)).collect()
 }
@@ -96,7 +115,7 @@ fn fit(runs: &[Matrix], density: Density, log_offset: f32, rng: &mut impl Rng) -
     }
     let means = means.mapv(f32::exp);
     let variances = Matrix::from_shape_fn((means.nrows(), means.ncols()), |(component, band)| {
-        (WIDENING * variances[[component, band]]).min(MAX_SPREAD / 2.0) * means[[component, band]].powi(2)
+        variances[[component, band]].min(MAX_SPREAD / 2.0) * means[[component, band]].powi(2)
     });
     let mut mixture = Mixture::new(weights, means, variances, 0.5);
     learn_transitions(&mut mixture, runs.iter().map(|run| fitted.assign(&run.mapv(value))));

@@ -8,52 +8,65 @@ mod calibrate;
 mod confidence;
 mod corpus;
 mod durations;
+mod example;
 mod features;
 mod listing;
 mod mixtures;
 mod negatives;
+mod noise;
 mod presets;
 mod report;
 mod scenes;
+mod site;
+mod synthetic;
 mod validation;
 mod words;
+pub(crate) mod world;
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use calibrate::Calibration;
-use corpus::Example;
 use durations::Scale;
+use example::Example;
 pub use features::Overrides;
 pub use listing::{Counts, Listing, Unlabelled};
+use negatives::Negatives;
+use noise::Noise;
 pub use presets::Preset;
 use rand::prelude::*;
 use rand::rngs::Xoshiro256PlusPlus;
 pub use report::ClassReport;
 use scenes::Pool;
 pub use words::train_words;
+use world::{Sound, World};
 
 use crate::error::{Error, Result, within};
 use crate::features::{Extractor, Features};
+use crate::guide::Guide;
 use crate::guide::learn::Learner;
 use crate::model::{Model, Settings};
 
-/// Synthetic examples of the unknown source.
-const NEGATIVES: usize = 256;
+/// The sounds that the unknown source's mixture is fitted to.
+const UNKNOWN_EXAMPLES: usize = 400;
 
-/// Frames of noise that mixtures draw their background from.
-const HISS: usize = 4096;
+/// The guide learns in this many rounds, of at least so many batches. Between them, it looks for hard negatives.
+const ROUNDS: usize = 9;
+const LEAST_ROUND: usize = 200;
 
 /// The share of the guide's batches that come before calibration.
 const CALIBRATED_AT: f32 = 0.45;
+
+/// The share of them that come before the guide hears the user's sites.
+const SITE_FROM: f32 = 0.4;
 
 /// How to train.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// The family of settings.
     pub preset: Preset,
-    /// Leaves out the guide network, which examples nearly all of the time and gives much of the accuracy.
+    /// Leaves out the guide network, which takes nearly all of the time and gives much of the accuracy.
     pub no_guide: bool,
     /// Batches that the guide learns from. By default this follows the amount of material.
     pub steps: Option<usize>,
@@ -109,79 +122,97 @@ pub fn train(listing: &Listing, options: &Options, progress: impl Fn(Progress) +
     };
     let read = AtomicUsize::new(0);
     let on_file = || progress("reading", read.fetch_add(1, Ordering::Relaxed) + 1, listing.entries.len());
-    let examples = corpus::load(listing, &Extractor::new(features)?, on_file)?;
-    let settings =
-        presets::settings(options, features, &listing.classes, examples.iter().any(|example| !example.isolated));
+    let extractor = Extractor::new(features)?;
+    let (examples, site) = (corpus::load(listing, &extractor, on_file)?, site::sample(listing, &extractor, on_file)?);
+    let settings = presets::settings(
+        options,
+        features,
+        &listing.classes,
+        examples.iter().any(|example| !example.isolated),
+        steps(options, &examples),
+    );
     if options.preset == Preset::Paper {
         let mixtures = mixtures::fit_all(&settings, &examples.iter().collect::<Vec<_>>(), &[], options.seed);
         let report = report::report(&settings, &examples, None);
         return Ok(Trained { model: Model { settings, mixtures, guide: Vec::new() }, ablated: None, report });
     }
     // Entering the pool once saves waking it for every batch.
-    rayon::scope(|_| learn_and_calibrate(settings, &examples, options, &progress))
+    rayon::scope(|_| learn_and_calibrate(settings, [examples, site], options, &progress))
 }
 
 fn learn_and_calibrate(
     mut settings: Settings,
-    examples: &[Example],
+    [examples, mut site]: [Vec<Example>; 2],
     options: &Options,
     progress: &impl Fn(&'static str, usize, usize) -> Result<()>,
 ) -> Result<Trained> {
     let (features, classes) = (settings.features, settings.classes.len());
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(options.seed);
     let all: Vec<&Example> = examples.iter().collect();
-    let is_aside = corpus::set_aside(examples, classes, &mut rng);
+    let is_aside = corpus::set_aside(&examples, classes, &mut rng);
     let [kept, aside] = [false, true].map(|wanted| {
         examples.iter().zip(&is_aside).filter(|pair| *pair.1 == wanted).map(|pair| pair.0).collect::<Vec<_>>()
     });
-    let negatives = negatives::negatives(&features, NEGATIVES, rng.random());
-    let negatives: Vec<Example> =
-        negatives.iter().filter_map(|power| Example::clip(power, None, usize::MAX, 0)).collect();
-    let hiss = negatives::hiss(&features, HISS, &mut rng)?;
+    let (world, noise) = (World::built_in()?, Noise::new(features, &mut rng)?);
+    let sounds = negatives::unlike_classes(&world, &settings);
+    let (sounds_aside, sounds_kept): (Vec<_>, Vec<_>) =
+        sounds.iter().partition(|sound| crc32fast::hash(sound.name.as_bytes()).is_multiple_of(5));
     let durations = durations::durations(&all, classes, &features);
-    Scale::USUAL.apply(&durations, &mut settings);
+    Scale::usual(&settings).apply(&durations, &mut settings);
 
-    let total = options.steps.unwrap_or_else(|| steps(examples));
+    let total = steps(options, &examples);
     let mut learner = settings.guide.as_ref().map(|guide| Learner::new(guide, features.bands, total, rng.fork()));
-    let mut learn = |examples: &[&Example], steps: Range<usize>, settings: Settings| {
-        let pool = Pool::new(examples, &negatives, &hiss, &settings);
-        if let Some(learner) = &mut learner {
-            for done in steps {
+    let mut marked = 0;
+    let mut learn = |examples: &[&Example], sounds: &[&Sound], steps: Range<usize>, settings: Settings| {
+        let mut negatives = Negatives::new(&world, sounds, examples, &noise, &settings);
+        let rng = &mut Xoshiro256PlusPlus::seed_from_u64(options.seed);
+        let others: Vec<Example> = (0..UNKNOWN_EXAMPLES).map(|_| negatives.sample(classes, rng)).collect();
+        let mixtures = mixtures::fit_all(&settings, examples, &others, options.seed);
+        let mut model = Model { mixtures, guide: Vec::new(), settings };
+        let Some(learner) = &mut learner else { return Ok(model) };
+        let round = total.div_ceil(ROUNDS).max(LEAST_ROUND);
+        for first in steps.clone().step_by(round) {
+            model.guide = learner.weights();
+            if let Some(guide) = Guide::of(&model)?.filter(|_| first > 0) {
+                negatives.mine(&guide, &model.settings, rng.random());
+                if first as f32 >= SITE_FROM * total as f32 {
+                    site::mark_suspects(&mut site, &guide, &model.settings);
+                    marked = site.len();
+                }
+            }
+            let pool = Pool::new(examples, &site[..marked], &negatives, &model.settings);
+            for done in first..steps.end.min(first + round) {
                 learner.step(|rng| pool.batch(rng));
                 progress("training the guide", done, total)?;
             }
         }
-        let guide = learner.as_ref().map(Learner::weights).unwrap_or_default();
-        Ok::<_, Error>(Model {
-            mixtures: mixtures::fit_all(&settings, examples, &negatives, options.seed),
-            guide,
-            settings,
-        })
+        Ok::<_, Error>(Model { guide: learner.weights(), ..model })
     };
 
     let mut ablated = options.ablate.then(|| presets::without_likelihood(&settings));
-    let (mut halfway, mut scores) = (0, None);
+    let (mut halfway, mut held_out) = (0, None);
     if aside.iter().any(|example| !example.spans.is_empty()) {
         halfway = (total as f32 * CALIBRATED_AT) as usize;
-        let model = learn(&kept, 0..halfway, settings.clone())?;
-        let scenes = validation::scenes(&aside, &hiss, &settings, &mut rng);
+        let model = learn(&kept, &sounds_kept, 0..halfway, settings.clone())?;
+        let negatives = Negatives::new(&world, &sounds_aside, &aside, &noise, &settings);
+        let scenes = validation::scenes(&aside, &Pool::new(&aside, &[], &negatives, &settings), &settings, &mut rng);
         let calibration = Calibration::new(&model, &scenes, &durations)?;
         let mut done = 0;
         let chosen = calibration.choose(&settings, || {
             done += 1;
             progress("calibrating", done, Calibration::TICKS)
         })?;
-        (settings, scores) = (chosen.0, Some(chosen.1));
+        (settings, held_out) = (chosen.0, Some(chosen.1));
         ablated =
             ablated.map(|start| calibration.choose(&start, || options.go_on()).map(|chosen| chosen.0)).transpose()?;
     }
-    let report = report::report(&settings, examples, scores.as_ref());
-    let model = learn(&all, halfway..total, settings)?;
+    let report = report::report(&settings, &examples, held_out.as_ref());
+    let model = learn(&all, &sounds, halfway..total, settings)?;
     Ok(Trained { ablated: ablated.map(|settings| Model { settings, ..model.clone() }), model, report })
 }
 
 /// Batches for the guide: more for more examples, but fewer than in proportion.
-fn steps(examples: &[Example]) -> usize {
+fn steps(options: &Options, examples: &[Example]) -> usize {
     let examples = examples.iter().map(|example| example.spans.len().min(2)).sum::<usize>();
-    ((350.0 * (examples as f32).sqrt()) as usize).min(30_000)
+    options.steps.unwrap_or(((700.0 * (examples as f32).sqrt()) as usize).min(40_000))
 }

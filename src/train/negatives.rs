@@ -1,184 +1,263 @@
-//! Synthetic sounds that are no class: talk and music. They teach the unknown source where the user's own
-//! examples of other sounds are few or none.
+//! Sounds that are no class, and choruses of them.
 
-use std::f32::consts::{PI, TAU};
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 
+use rand::distr::weighted::WeightedIndex;
 use rand::prelude::*;
 use rand::rngs::Xoshiro256PlusPlus;
-use rand_distr::Exp1;
 use rayon::prelude::*;
 
-use crate::error::Result;
-use crate::features::{Extractor, Features};
+use super::augment::{Augmentation, Mix, decibels, log_uniform};
+use super::example::Example;
+use super::noise::Noise;
+use super::synthetic;
+use super::world::{Sound, World, words};
+use crate::features::level;
+use crate::guide::Guide;
 use crate::matrix::{Matrix, Rows};
+use crate::model::{Settings, sigmoid};
 
-/// Frames in each.
-const FRAMES: usize = 160;
+/// A sound of at least this many frames can be a background.
+pub const BED_FRAMES: usize = 90;
 
-/// A power spectrum that sounds are drawn into, a frame at a time.
-struct Canvas<'a> {
-    features: &'a Features,
-    power: Matrix,
+/// The user's clips are cut into parts of about this many frames, so that a long one is drawn more often.
+const PART_FRAMES: usize = 160;
+
+/// The most stretches of calls that are kept.
+const MAX_CALLS: usize = 400;
+
+/// How many synthetic sounds there are, and how often they are drawn beside the world model's.
+const SYNTHETIC: usize = 640;
+const SYNTHETIC_SHARE: f32 = 0.35;
+
+/// What a class that sounds like the synthetic tones might be called.
+const TONES: &str = "alarm beep buzzer hum siren tone whistle";
+
+#[derive(Clone)]
+enum Source<'a> {
+    Model(&'a Sound),
+    Clip(Example),
+    /// Calls of the classes in a recording. Played far from their own pitch, they are other species.
+    Calls(Example),
 }
 
-/// Band powers of `count` different sounds, at no particular level.
-pub fn negatives(features: &Features, count: usize, seed: u64) -> Vec<Matrix> {
-    let make = |number: usize| {
-        let rng = &mut Xoshiro256PlusPlus::seed_from_u64(seed ^ number as u64);
-        let mut canvas = Canvas { features, power: Matrix::zeros((FRAMES, features.bands)) };
-        match number % 8 {
-            0..=2 => canvas.talk(rng),
-            3 => (0..rng.random_range(2..7)).for_each(|_| canvas.talk(rng)),
-            _ => canvas.music(rng),
+/// The sounds of the world model, and the user's clips of other sounds.
+pub struct Negatives<'a> {
+    world: &'a World,
+    pub noise: &'a Noise,
+    sources: Vec<Source<'a>>,
+    /// How often each is drawn before any is known to be hard.
+    priors: Vec<f32>,
+    /// Whether each is long and holds its level, as a stream or an engine does.
+    steady: Vec<bool>,
+    /// Draws among the long ones, and among all.
+    tables: [Option<WeightedIndex<f32>>; 2],
+}
+
+/// The world's sounds, but for those named like a class: a model of cats must not learn to ignore them.
+pub fn unlike_classes<'a>(world: &'a World, settings: &Settings) -> Vec<&'a Sound> {
+    world.sounds.par_iter().filter(|sound| is_unlike(&sound.name, settings)).collect()
+}
+
+fn is_unlike(name: &str, settings: &Settings) -> bool {
+    let own: HashSet<String> = words(name).collect();
+    !settings.classes.iter().flat_map(|class| words(&class.name)).any(|word| own.contains(&word))
+}
+
+impl<'a> Negatives<'a> {
+    /// Takes the clips without a class from `examples`.
+    pub fn new(
+        world: &'a World,
+        sounds: &[&'a Sound],
+        examples: &[&Example],
+        noise: &'a Noise,
+        settings: &Settings,
+    ) -> Self {
+        let mut frames: HashMap<&str, (f32, f32)> = HashMap::new();
+        for sound in sounds {
+            let (count, length) = frames.entry(sound.category()).or_default();
+            (*count, *length) = (*count + 1.0, *length + sound.frames as f32);
         }
-        canvas.reverberate(rng);
-        canvas.power
-    };
-    (0..count).into_par_iter().map(make).collect()
-}
-
-/// Band powers of white noise. They come from samples, so that neighbouring frames and bands vary together as they
-/// do in a recording.
-pub fn hiss(features: &Features, frames: usize, rng: &mut impl Rng) -> Result<Matrix> {
-    let samples: Vec<f32> = (0..frames * features.hop + features.frame).map(|_| rng.random_range(-1.0..1.0)).collect();
-    Extractor::new(*features)?.power(&samples, features.sample_rate)
-}
-
-/// The mean of some independent bins of noise.
-fn fluctuation(bins: usize, rng: &mut impl Rng) -> f32 {
-    rng.sample(rand_distr::Gamma::new(bins as f32, 1.0 / bins as f32).expect("there is at least one bin"))
-}
-
-/// A number whose logarithm is uniform.
-fn spread(rng: &mut impl Rng, low: f32, high: f32) -> f32 {
-    low * (high / low).powf(rng.random())
-}
-
-impl Canvas<'_> {
-    /// Syllables with a gliding pitch and moving formants, with fricatives and pauses between them.
-    fn talk(&mut self, rng: &mut impl Rng) {
-        let (pitch, size, tilt) = (spread(rng, 85.0, 260.0), spread(rng, 0.9, 1.2), rng.random_range(0.0..1.6));
-        let (low_cut, breath) = (spread(rng, 60.0, 400.0), spread(rng, 0.003, 0.2));
-        let vowel = |rng: &mut dyn Rng| {
-            [(280.0, 800.0), (850.0, 2300.0), (2300.0, 3000.0), (3300.0, 4200.0)]
-                .map(|(low, high)| size * rng.random_range(low..high))
-        };
-        let mut frame = 0;
-        while frame < FRAMES {
-            let (length, level) = (self.frames(spread(rng, 0.08, 0.45)), spread(rng, 0.06, 1.0));
-            let (from, to, start, glide) =
-                (vowel(rng), vowel(rng), pitch * spread(rng, 0.8, 1.35), spread(rng, 0.75, 1.25));
-            for step in 0..length {
-                let progress = (step as f32 + 0.5) / length as f32;
-                let envelope = |hz: f32| {
-                    let resonance = |(from, to): (&f32, &f32)| {
-                        let ratio = hz / (from + (to - from) * progress);
-                        1.0 / ((1.0 - ratio * ratio).powi(2) + 0.02 * ratio * ratio)
-                            * (ratio * ratio).max(1.0).powf(0.6)
-                    };
-                    let shape =
-                        from.iter().zip(&to).map(resonance).product::<f32>() / (1.0 + hz / 150.0).powf(2.0 + tilt);
-                    level * (PI * progress).sin() * shape / (1.0 + (low_cut / hz).powi(4))
-                };
-                let hz = start * glide.powf(progress);
-                (1..=(6000.0 / hz) as usize).for_each(|k| {
-                    self.tone(frame + step, k as f32 * hz, envelope(k as f32 * hz) * spread(rng, 0.6, 1.6))
-                });
-                self.noise(frame + step, |band_hz| breath * envelope(band_hz) / hz, rng);
-            }
-            frame += length;
-            if rng.random_bool(0.35) {
-                let (centre, level) = (spread(rng, 2500.0, 7000.0), level * spread(rng, 1e-6, 1e-4));
-                for _ in 0..self.frames(spread(rng, 0.04, 0.14)) {
-                    self.noise(frame, |hz| level / (1.0 + (3.0 * (hz / centre).ln()).powi(4)), rng);
-                    frame += 1;
-                }
-            }
-            frame += if rng.random_bool(0.2) { self.frames(spread(rng, 0.05, 0.7)) } else { 0 };
+        // A category's share grows as the root of its length, so that small ones are not lost.
+        let prior = |sound: &&Sound| frames.get(sound.category()).map_or(0.0, |(count, length)| length.sqrt() / count);
+        let (mut priors, mut sources): (Vec<f32>, Vec<_>) =
+            sounds.iter().map(|sound| (prior(sound), Source::Model(sound))).unzip();
+        let mut synthetic = synthetic::negatives(&noise.features, SYNTHETIC, sounds.len() as u64);
+        if is_unlike(TONES, settings) {
+            let rng = &mut Xoshiro256PlusPlus::seed_from_u64(sounds.len() as u64);
+            synthetic.extend((0..SYNTHETIC / 3).map(|_| noise.tone(PART_FRAMES, rng)));
         }
+        let share = SYNTHETIC_SHARE * priors.iter().sum::<f32>() / SYNTHETIC as f32;
+        sources
+            .extend(synthetic.iter().filter_map(|power| Example::clip(power, None, usize::MAX, 0)).map(Source::Clip));
+        priors.resize(sources.len(), share);
+        let synthetic = sounds.len()..sources.len();
+
+        for clip in examples.iter().filter(|example| example.isolated && example.spans.is_empty()) {
+            let (frames, parts) = (clip.power.nrows(), (clip.power.nrows() / PART_FRAMES).max(1));
+            sources.extend(
+                (0..parts).map(|part| Source::Clip(clip.part(part * frames / parts..(part + 1) * frames / parts))),
+            );
+        }
+        let calls = examples
+            .iter()
+            .filter(|example| !example.isolated)
+            .flat_map(|example| example.spans.iter().map(move |span| (example, span.frames.start)));
+        for (example, start) in calls.clone().step_by(calls.count().div_ceil(MAX_CALLS).max(1)) {
+            let frames = start.saturating_sub(PART_FRAMES / 2)..example.power.nrows().min(start + 2 * PART_FRAMES);
+            sources.push(Source::Calls(Example::new(example.power.copy_rows(frames), false, 0)));
+        }
+        // The user's own get at least half of the draws, and nearly all if they are plenty.
+        let (own, total) = ((sources.len() - priors.len()) as f32, priors.iter().sum::<f32>().max(1.0));
+        let lengths: Vec<f32> = sources[priors.len()..].iter().map(|source| (source.frames() as f32).sqrt()).collect();
+        let scale = total * (1.0 + own / 400.0) / lengths.iter().sum::<f32>();
+        priors.extend(lengths.iter().map(|length| length * scale));
+        let steady = sources
+            .par_iter()
+            .enumerate()
+            .map(|(number, source)| !synthetic.contains(&number) && source.is_steady(world, noise))
+            .collect();
+        let mut negatives = Self { world, noise, sources, priors, steady, tables: [None, None] };
+        negatives.weigh(&vec![0.0; negatives.sources.len()]);
+        negatives
     }
 
-    /// A few plucked or bowed parts on one beat, sometimes with drums.
-    fn music(&mut self, rng: &mut impl Rng) {
-        let beat = spread(rng, 0.11, 0.5);
-        for _ in 0..rng.random_range(1..6) {
-            let (root, rolloff, level) = (spread(rng, 55.0, 900.0), rng.random_range(1.0..4.5), spread(rng, 0.05, 1.0));
-            let (ring, vibrato) =
-                if rng.random_bool(0.6) { (spread(rng, 0.05, 0.8), 0.0) } else { (20.0, rng.random_range(0.0..0.015)) };
-            let timbre: Vec<f32> = (1..=24).map(|k| spread(rng, 0.2, 2.0) / (k as f32).powf(rolloff)).collect();
-            let (mut time, timing) = (0.0, beat * 2f32.powi(rng.random_range(0..3)));
-            while self.frames(time) < FRAMES {
-                let (hz, length) =
-                    (root * 2f32.powf(rng.random_range(0..13) as f32 / 12.0), timing * rng.random_range(1..3) as f32);
-                let level = level * spread(rng, 0.3, 1.0);
-                for step in 0..self.frames(length) {
-                    let (frame, age) = (self.frames(time) + step - 1, step as f32 * self.features.step() as f32);
-                    let hz = hz * (1.0 + vibrato * (TAU * 5.5 * age).sin());
-                    for (k, share) in (1..).zip(&timbre) {
-                        let fade = (-age / ring * (1.0 + 0.15 * k as f32)).exp();
-                        self.tone(frame, k as f32 * hz, level * share * fade * spread(rng, 0.6, 1.6));
+    /// Hard negative mining: a sound that the guide takes for a class is drawn more often. If it is steady it is drawn
+    /// less often instead, since a waterfall that is taken for rain would only teach the guide to miss rain. Steady sounds
+    /// are beds far more than events, since their abrupt ends come from how they were cut.
+    fn weigh(&mut self, hardness: &[f32]) {
+        let table = |bed: bool| {
+            let weight = |(number, source): (usize, &Source)| {
+                self.priors[number]
+                    * match (self.steady[number], bed) {
+                        (true, _) => (1.0 - 5.0 * hardness[number]).max(0.1) * if bed { 1.0 } else { 0.1 },
+
+                        (false, true) if source.frames() < BED_FRAMES => 0.0,
+                        (false, _) => 1.0 + 20.0 * hardness[number].min(0.3),
                     }
-                }
-                time += length;
+            };
+            WeightedIndex::new(self.sources.iter().enumerate().map(weight)).ok()
+        };
+        self.tables = [table(true), table(false)];
+    }
+
+    /// Weighs each sound by how much of it the guide takes for a class.
+    pub fn mine(&mut self, guide: &Guide, settings: &Settings, seed: u64) {
+        let scene = |(number, source): (usize, &Source)| {
+            let rng = &mut Xoshiro256PlusPlus::seed_from_u64(seed ^ number as u64);
+            let mut mix = self.quiet(64, settings.classes.len(), -35.0, rng);
+            let (example, how) = self.play(source, 64, source.frames() >= BED_FRAMES, rng);
+            mix.add(&example, &how);
+            guide.input(&mix.power)
+        };
+
+        let scenes: Vec<Matrix> = self.sources.par_iter().enumerate().map(scene).collect();
+        let hardness = |log_odds: &Matrix| {
+            let classes = log_odds.columns().into_iter().take(settings.classes.len());
+            classes.map(|class| class.mapv(sigmoid).sum() / class.len() as f32).fold(0.0, f32::max)
+        };
+        let guidance = guide.run(&scenes.iter().collect::<Vec<_>>());
+        self.weigh(&guidance.iter().map(|found| hardness(&found.log_odds)).collect::<Vec<_>>());
+    }
+
+    /// A mixture of nothing but hiss, at a level in decibels.
+    pub fn quiet(&self, frames: usize, classes: usize, level: f32, rng: &mut impl Rng) -> Mix {
+        Mix { power: self.noise.hiss(frames, rng) * decibels(level), labels: Matrix::default((frames, classes)) }
+    }
+
+    /// Adds one sound at a level in decibels: a `bed` that lasts throughout, or one that comes at some time.
+    pub fn add(&self, mix: &mut Mix, bed: bool, level: f32, rng: &mut impl Rng) {
+        let Some(source) = self.draw(bed, rng) else { return };
+        let (example, mut how) = self.play(source, mix.power.nrows(), bed, rng);
+        how.gain *= decibels(level);
+        mix.add(&example, &how);
+    }
+
+    /// Adds a place: up to two beds, and a few sounds that each come once or many times, as a chorus or a machine does.
+    pub fn add_place(&self, mix: &mut Mix, rng: &mut impl Rng) {
+        let (frames, beds) = (mix.power.nrows(), [0, 0, 1, 1, 1, 2][rng.random_range(..6usize)]);
+        (0..beds).for_each(|_| self.add(mix, true, rng.random_range(-12.0..0.0), rng));
+
+        for _ in 0..[0, 1, 1, 1, 2, 3][rng.random_range(usize::from(beds == 0)..6)] {
+            let Some(source) = self.draw(false, rng) else { return };
+            let (example, mut how) = self.play(source, frames, false, rng);
+            let (gain, length) = (how.gain * decibels(rng.random_range(-8.0..10.0)), example.power.nrows() as f32);
+            let most = (3.0 * frames as f32 * how.speed / length).clamp(1.0, 20.0);
+            for _ in 0..if rng.random_bool(0.5) { 1 } else { log_uniform(rng, 1.0, most + 1.0) as usize } {
+                how.gain = gain * decibels(rng.random_range(-6.0..2.0));
+                mix.add(&example, &how);
+                how.start = rng.random_range(-(frames as f32) * how.speed..length);
             }
         }
-        for _ in 0..rng.random_range(0..3) {
-            let (centre, ring, period) =
-                (spread(rng, 60.0, 8000.0), spread(rng, 0.02, 0.12), self.frames(beat * rng.random_range(1..4) as f32));
-            let level = spread(rng, 0.003, 0.3) / centre;
-            for frame in 0..FRAMES {
-                let fade = (-((frame % period) as f32) * self.features.step() as f32 / ring).exp();
-                self.noise(frame, |hz| level * fade / (1.0 + (1.5 * (hz / centre).ln()).powi(4)), rng);
+    }
+
+    /// Frames of single sounds, for the mixture of the unknown source.
+    pub fn sample(&self, classes: usize, rng: &mut impl Rng) -> Example {
+        let mut mix = self.quiet(64, classes, if rng.random_bool(0.2) { 0.0 } else { -40.0 }, rng);
+        self.add(&mut mix, true, -3.0, rng);
+        Example::new(mix.power, true, 0)
+    }
+
+    fn draw(&self, bed: bool, rng: &mut impl Rng) -> Option<&Source<'a>> {
+        self.tables[usize::from(!bed)]
+            .as_ref()
+            .or(self.tables[1].as_ref())
+            .map(|table| &self.sources[table.sample(rng)])
+    }
+
+    /// A source at a random speed, from an octave down to an octave up.
+    fn play<'b>(
+        &self,
+        source: &'b Source,
+        frames: usize,
+        bed: bool,
+        rng: &mut impl Rng,
+    ) -> (Cow<'b, Example>, Augmentation) {
+        let ratio = match source {
+            Source::Calls(_) => log_uniform(rng, 1.35, 1.9).powi(if rng.random() { 1 } else { -1 }),
+            _ if rng.random_bool(0.35) => 1.0,
+            _ => log_uniform(rng, 0.5, 2.0),
+        };
+        let example = match source {
+            Source::Clip(clip) | Source::Calls(clip) => Cow::Borrowed(clip),
+            Source::Model(sound) => {
+                let power = self.world.render(sound, self.noise, ratio, bed.then_some(frames * 5 / 4), rng);
+                let level = level::clip_level(&level::totals(&power));
+                Cow::Owned(Example::new(power / level, true, 0))
             }
+        };
+        let mut how = Augmentation::altered(&example, 0..example.power.nrows(), frames, rng);
+        if let (Source::Clip(clip) | Source::Calls(clip), true) = (source, ratio != 1.0) {
+            how.transpose(clip, ratio, &self.noise.features, &self.noise.centres, rng);
+            how.start =
+                rng.random_range(..clip.power.nrows()) as f32 - rng.random_range(0.0..frames as f32) * how.speed;
         }
+        how.looped = false;
+        if bed {
+            how.throughout(example.power.nrows(), frames, rng);
+        }
+        (example, how)
     }
+}
 
-    /// A room's tail, which decays at random in each band.
-    fn reverberate(&mut self, rng: &mut impl Rng) {
-        let (wet, kept) = (spread(rng, 0.02, 1.0), (-self.features.step() as f32 / spread(rng, 0.02, 0.15)).exp());
-        let mut tail = vec![0.0; self.features.bands];
-        for frame in self.power.row_slices_mut() {
-            for (power, tail) in frame.iter_mut().zip(&mut tail) {
-                *tail += (1.0 - kept) * (*power - *tail);
-                *power += wet * *tail * 0.5 * (rng.sample::<f32, _>(Exp1) + 1.0);
+impl Source<'_> {
+    fn is_steady(&self, world: &World, noise: &Noise) -> bool {
+        let totals = match self {
+            Self::Calls(_) => return false,
+            _ if self.frames() < BED_FRAMES => return false,
+            Self::Model(sound) => {
+                level::totals(&world.render(sound, noise, 1.0, Some(128), &mut Xoshiro256PlusPlus::seed_from_u64(0)))
             }
+            Self::Clip(clip) => level::totals(&clip.power),
+        };
+        level::quantile(totals.iter().copied(), 0.2) > decibels(-6.0) * level::quantile(totals, 0.8)
+    }
+
+    fn frames(&self) -> usize {
+        match self {
+            Self::Model(sound) => sound.frames,
+            Self::Clip(clip) | Self::Calls(clip) => clip.power.nrows(),
         }
-    }
-
-    /// A sinusoid, which the window spreads over about three bins.
-    fn tone(&mut self, frame: usize, hz: f32, power: f32) {
-        for (offset, share) in [(-1.0, 0.17), (0.0, 0.66), (1.0, 0.17)] {
-            let position = self.features.position(hz + offset * self.features.bin_hz());
-            for (band, weight) in
-                [(position.floor() - 1.0, 1.0 - position.fract()), (position.floor(), position.fract())]
-            {
-                if frame < FRAMES && (0.0..self.features.bands as f32).contains(&band) {
-                    self.power[[frame, band as usize]] += power * share * weight;
-                }
-            }
-        }
-    }
-
-    /// Noise with some power per hertz.
-    fn noise(&mut self, frame: usize, density: impl Fn(f32) -> f32, rng: &mut impl Rng) {
-        for band in (0..self.features.bands).filter(|_| frame < FRAMES) {
-            let power = density(self.features.frequency(band as f32 + 1.0))
-                * self.width(band)
-                * fluctuation(self.bins(band), rng);
-            self.power[[frame, band]] += power;
-        }
-    }
-
-    fn width(&self, band: usize) -> f32 {
-        self.features.frequency(band as f32 + 1.5) - self.features.frequency(band as f32 + 0.5)
-    }
-
-    /// How many independent bins a band sums.
-    fn bins(&self, band: usize) -> usize {
-        (0.75 * self.width(band) / self.features.bin_hz()) as usize + 1
-    }
-
-    fn frames(&self, seconds: f32) -> usize {
-        self.features.frames_in(seconds.into()).max(1)
     }
 }

@@ -1,7 +1,7 @@
 //! The settings that training starts from.
 
 use super::Options;
-use crate::features::level::Reference;
+use crate::features::level::{Level, Reference};
 use crate::features::{CORE, Features, MARGIN};
 use crate::model::{
     Class, Confidence, Density, Floor, GuideInput, GuideSettings, Hidden, Moves, Output, Readout, Rule, Settings,
@@ -18,14 +18,20 @@ pub enum Preset {
     Paper,
 }
 
+/// The frames before each that its level and floor are taken from. After it they take a second, which a live feed can wait for.
+const LOOK_BEHIND: usize = 128;
+
+/// A training of this many batches or more has time to fill a wider network.
+const WIDE_FROM: usize = 16_000;
+
 /// `continuous` says that the material is whole recordings rather than clips.
-pub fn settings(options: &Options, features: Features, names: &[String], continuous: bool) -> Settings {
+pub fn settings(options: &Options, features: Features, names: &[String], continuous: bool, steps: usize) -> Settings {
     let classes = |rule: Rule| names.iter().map(|name| Class { name: name.clone(), rule }).collect();
     let paper = Settings {
         features,
         core: CORE,
         margin: MARGIN,
-        reference: Reference::USUAL,
+        level: Level::Piece(Reference::USUAL),
         band_group: 1,
         classes: classes(Rule::PLAIN),
         unknown: false,
@@ -33,6 +39,7 @@ pub fn settings(options: &Options, features: Features, names: &[String], continu
         floor: None,
         guide: None,
         source_bias: 0.0,
+        unknown_bias: 0.0,
         moves: Moves::paper(names.len()),
         readout: Readout::Count,
         confidence: Confidence::PLAIN,
@@ -41,23 +48,29 @@ pub fn settings(options: &Options, features: Features, names: &[String], continu
     if options.preset == Preset::Paper {
         return paper;
     }
-    let (temper, guide_share) = if options.no_guide { (0.17, 0.0) } else { (0.1, 0.6) };
+    // Alone, the filter needs a low floor to hear steady rain. With a guide, the floor may explain most of a steady sound.
+    let (temper, guide_share, ceiling) = if options.no_guide { (0.12, 0.0, 0.01) } else { (0.08, 0.6, 0.5) };
+    let change = if options.no_guide { 0.1 } else { 0.05 };
+    let ahead = features.frames_in(1.0).clamp(1, 64);
     Settings {
+        level: Level::Local { behind: LOOK_BEHIND, ahead, orders: [1.0, 0.5], quietest: Reference::USUAL.quietest },
         band_group: features.bands.div_ceil(32),
-        classes: classes(Rule { threshold: 0.41, ..Rule::PLAIN }),
+        classes: classes(Rule { threshold: 0.5, ..Rule::PLAIN }),
         unknown: true,
         density: Density::Log,
-        floor: Some(Floor { quantile: 0.05, to_mean: 2.0, spread: 0.3, log_offset: 2e-3, ceiling: 0.03 }),
-        guide: (!options.no_guide).then(|| guide(names, continuous)),
-        source_bias: if options.no_guide { -0.1 } else { 0.0 },
+        floor: Some(Floor { quantile: 0.05, to_mean: 2.0, spread: 0.3, log_offset: 2e-3, ceiling }),
+        guide: (!options.no_guide).then(|| guide(names, continuous, ahead, steps)),
+        source_bias: if options.no_guide { -0.13 } else { 0.0 },
+        // The unknown source is so broad that, without a guide to hold it back, it would stand in for the classes.
+        unknown_bias: if options.no_guide { -1.0 } else { 0.0 },
         moves: Moves {
             max_sources: (names.len() + 1).min(4),
-            birth: 0.05,
-            death: 0.05,
+            birth: change,
+            death: change,
             inject: false,
-            lowest_gain: -3,
-            highest_gain: 1,
-            gain_step: 0.0625,
+            lowest_gain: if options.no_guide { -2 } else { -4 },
+            highest_gain: if options.no_guide { 1 } else { 2 },
+            gain_step: if options.no_guide { 0.15 } else { 0.0625 },
             temper,
             subsample: Some(128),
         },
@@ -65,19 +78,20 @@ pub fn settings(options: &Options, features: Features, names: &[String], continu
             birth: 0.005,
             death: 0.025,
             guide_share,
-            counting: 0.7,
+            counting: if options.no_guide { 0.0 } else { 0.7 },
             least_promoted: 0.1,
+            distrust: 1.0,
         }),
         particles: 1024,
         ..paper
     }
 }
 
-fn guide(names: &[String], continuous: bool) -> GuideSettings {
+fn guide(names: &[String], continuous: bool, ahead: usize, steps: usize) -> GuideSettings {
     let mut layers = [(16, [2, 2]), (32, [2, 2]), (64, [1, 4])]
         .map(|(channels, pool)| Hidden::Convolution { channels, pool })
         .to_vec();
-    layers.push(Hidden::Dense { channels: 96 });
+    layers.push(Hidden::Dense { channels: if steps >= WIDE_FROM { 144 } else { 96 } });
     for dilation in [1, 2, 4, 8, 1] {
         layers.push(Hidden::Residual { dilation });
         // Recurrence lets a call in a recording draw on the song around it. Clips are too short to teach it.
@@ -85,15 +99,27 @@ fn guide(names: &[String], continuous: bool) -> GuideSettings {
     }
     let sources = names.iter().cloned().map(Output::Class).chain([Output::Unknown]);
     GuideSettings {
-        input: GuideInput { log_offset: 1e-4, centre: -2.0, scale: 3.0, contrast: 2.0, context: 15, missing: -3.0 },
+        input: GuideInput {
+            level: Level::Local {
+                behind: LOOK_BEHIND,
+                ahead,
+                orders: [0.35, 0.0],
+                quietest: Reference::USUAL.quietest,
+            },
+            floor: Some([LOOK_BEHIND, ahead]),
+            log_offset: 1e-4,
+            centre: -2.0,
+            scale: 3.0,
+            contrast: 2.0,
+            context: 15,
+            missing: -3.0,
+        },
         layers,
-        outputs: sources.chain((1..=4).map(Output::AtLeast)).chain([Output::Hiss]).collect(),
-        weight: 0.14,
+        outputs: sources.chain((1..=4).map(Output::AtLeast)).chain([Output::Salient]).collect(),
+        weight: 0.18,
         limit: 12.0,
         slope: 0.6,
         count_share: 0.6,
-        hiss_shares: [0.4, 0.65],
-        hiss_db: [-12.0, -4.0],
     }
 }
 

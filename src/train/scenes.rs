@@ -1,117 +1,211 @@
-//! Mixtures of examples. Powers add, so a mixture is a sum of band powers and needs no audio.
+//! The mixtures that the guide learns from.
+
+use std::ops::Range;
 
 use ndarray::s;
 use rand::prelude::*;
 
-use super::augment::{Augmentation, add, colour, decibels};
-use super::corpus::Example;
-use crate::guide::learn::Scene;
+use super::augment::{Augmentation, Mix, decibels, log_uniform};
+use super::example::Example;
+use super::negatives::{BED_FRAMES, Negatives};
+use crate::features::level;
+use crate::guide;
+use crate::guide::learn::{Label, Scene};
 use crate::matrix::{Matrix, Rows};
-use crate::model::Settings;
+use crate::model::{GuideSettings, Output, Settings};
 
 /// Frames in each thread's share of a batch.
 const SHARD_FRAMES: usize = 256;
 
 /// Examples to draw mixtures from.
 pub struct Pool<'a> {
+    settings: &'a Settings,
+    pub negatives: &'a Negatives<'a>,
     /// For each class, the examples that hold it.
-    by_class: Vec<Vec<&'a Example>>,
-    /// Those that hold no class: the user's clips, and synthetic ones.
-    others: [Vec<&'a Example>; 2],
+    pub by_class: Vec<Vec<&'a Example>>,
+    /// Those that are labelled throughout, and the stretches of others in which a class was rejected.
     recordings: Vec<&'a Example>,
-    /// White noise, and the frequency of each band.
-    hiss: &'a Matrix,
-    centres: Vec<f32>,
+    rejected: Vec<(&'a Example, Range<usize>)>,
+    /// Unlabelled recordings of the user's sites.
+    site: &'a [Example],
+    /// The share of the classes' events that are in recordings rather than clips.
+    continuous: f64,
 }
 
 impl<'a> Pool<'a> {
-    pub fn new(examples: &[&'a Example], negatives: &'a [Example], hiss: &'a Matrix, settings: &Settings) -> Self {
-        let (features, classes) = (settings.features, settings.classes.len());
-        let those =
-            |wanted: &dyn Fn(&Example) -> bool| examples.iter().copied().filter(|example| wanted(example)).collect();
-        Self {
-            by_class: (0..classes).map(|class| those(&|example| example.has(class))).collect(),
-            others: [those(&|example| example.isolated && example.spans.is_empty()), negatives.iter().collect()],
-            recordings: those(&|example| !example.isolated),
-            hiss,
-            centres: (1..=features.bands).map(|band| features.frequency(band as f32)).collect(),
+    pub fn new(
+        examples: &[&'a Example],
+        site: &'a [Example],
+        negatives: &'a Negatives<'a>,
+        settings: &'a Settings,
+    ) -> Self {
+        let mut by_class = vec![Vec::new(); settings.classes.len()];
+        let (mut recordings, mut rejected) = (Vec::new(), Vec::new());
+        for &example in examples {
+            let mut classes: Vec<usize> = example.spans.iter().map(|span| span.class).collect();
+            classes.sort_unstable();
+            classes.dedup();
+            classes.into_iter().for_each(|class| by_class[class].push(example));
+            recordings.extend((!example.isolated && example.exceptions.is_empty()).then_some(example));
+            let absent = example.exceptions.iter().filter(|exception| exception.label == Label::Absent);
+            rejected.extend(absent.map(|exception| (example, exception.frames.clone())));
         }
+        let all = by_class.iter().flatten();
+        let continuous = all.clone().filter(|example| !example.isolated).count() as f64 / all.count().max(1) as f64;
+        Self { settings, negatives, by_class, recordings, rejected, site, continuous }
     }
 
     /// One thread's share of a batch. Calls in recordings are told apart by the song around them, so those get one
-    /// long scene, where clips get two.
+    /// long scene, where clips get two, or a few as short as a short file.
     pub fn batch(&self, rng: &mut impl Rng) -> Vec<Scene> {
-        let count = if self.recordings.is_empty() { 2 } else { 1 };
-        (0..count).map(|_| self.example(SHARD_FRAMES / count, rng)).collect()
+        let continuous = rng.random_bool(self.continuous);
+        let lengths: &[usize] = match rng.random_range(0..12) {
+            _ if continuous => &[SHARD_FRAMES],
+            0..=1 => &[SHARD_FRAMES * 3 / 16, SHARD_FRAMES * 13 / 16],
+            2..=6 => &[SHARD_FRAMES / 2; 2],
+            _ => &[SHARD_FRAMES],
+        };
+        lengths.iter().map(|&frames| self.scene(frames, continuous, rng)).collect()
     }
 
     /// A mixture in which every source is altered, as another individual or microphone might sound.
-    fn example(&self, frames: usize, rng: &mut impl Rng) -> Scene {
-        // A recording of nothing is turned up until its hiss is as loud as a source.
-        if rng.random_bool(0.02) {
-            return Scene { hiss: true, ..self.background(frames, rng.random_range(-3.0..2.0), rng) };
-        }
-        let hiss = if rng.random_bool(0.1) { -80.0 } else { rng.random_range(-45.0..-18.0) };
-        let mut scene = self.background(frames, hiss, rng);
-        let mut sources = rng.random_range(1..=4);
-        if let Some(example) = self.recordings.choose(rng) {
+    fn scene(&self, frames: usize, continuous: bool, rng: &mut impl Rng) -> Scene {
+        let hiss = if rng.random_bool(0.1) { -75.0 } else { rng.random_range(-45.0..-18.0) };
+        let mut mix = self.negatives.quiet(frames, self.by_class.len(), hiss, rng);
+        let sparse = rng.random_bool(if continuous { 0.15 } else { 0.45 });
+        let own_site = !self.site.is_empty()
+            && rng.random_bool(if sparse {
+                0.5
+            } else if continuous {
+                0.25
+            } else {
+                0.0
+            });
+        let mut sources = if sparse { usize::from(rng.random_bool(0.45)) } else { rng.random_range(1..=4) };
+        if let Some((example, focus)) = self.rejected.choose(rng).filter(|_| rng.random_bool(0.2)) {
+            mix.add(example, &Augmentation::altered(example, focus.clone(), frames, rng));
+            sources = usize::from(rng.random_bool(0.25));
+        } else if let Some(example) = self.site.choose(rng).filter(|_| own_site) {
+            mix.add(example, &Augmentation::altered(example, 0..example.power.nrows(), frames, rng));
+            sources = sources.min(1);
+        } else if sparse && rng.random_bool(0.92) {
+            self.negatives.add_place(&mut mix, rng);
+        } else if continuous && !sparse {
             sources = usize::from(rng.random_bool(0.75));
-            if sources == 0 || rng.random_bool(0.5) {
-                add(&mut scene, example, &Augmentation::altered(example, frames, rng));
+            if let Some(example) = self.recordings.choose(rng).filter(|_| sources == 0 || rng.random_bool(0.5)) {
+                self.add_example(&mut mix, example, None, 0.0, rng);
             }
+            if rng.random_bool(0.2) {
+                self.negatives.add(&mut mix, rng.random(), rng.random_range(-9.0..3.0), rng);
+            }
+        } else if !sparse && rng.random_bool(0.12) {
+            self.negatives.add(&mut mix, rng.random(), rng.random_range(-9.0..0.0), rng);
         }
-        let own = !self.others[0].is_empty() && rng.random_bool(0.5);
-        if own || rng.random_bool(if self.recordings.is_empty() { 0.08 } else { 0.03 }) {
-            self.others[usize::from(!own)]
-                .choose(rng)
-                .inspect(|example| add(&mut scene, example, &Augmentation::altered(example, frames, rng)));
-            sources = rng.random_range(0..=sources.min(2));
+
+        // A recording brings other sound with it, so it is added before that is measured.
+        let classes = rand::seq::index::sample(rng, self.by_class.len(), sources.min(self.by_class.len()));
+        let chosen: Vec<_> =
+            classes.into_iter().filter_map(|class| Some((class, *self.by_class[class].choose(rng)?))).collect();
+        for &(class, example) in chosen.iter().filter(|(_, example)| !example.isolated) {
+            self.add_example(&mut mix, example, Some(class), 0.0, rng);
         }
-        for examples in self.by_class.sample(rng, sources) {
-            examples
-                .choose(rng)
-                .inspect(|example| add(&mut scene, example, &Augmentation::altered(example, frames, rng)));
+        let bang = rng.random_bool(0.06).then(|| self.add_bang(&mut mix.clone(), rng));
+        let level =
+            if sparse { 10.0 * (mix.power.sum() / frames as f32).log10() + rng.random_range(0.0..24.0) } else { 0.0 };
+        bang.iter().for_each(|bang| mix.power += bang);
+        let other = mix.clone();
+        for &(class, example) in chosen.iter().filter(|(_, example)| example.isolated) {
+            self.add_example(&mut mix, example, Some(class), level, rng);
+            // Two of a kind together are a third.
+            if let Some(second) =
+                self.by_class[class].choose(rng).filter(|second| second.isolated && rng.random_bool(0.25))
+            {
+                self.add_example(&mut mix, second, Some(class), level - 3.0, rng);
+            }
         }
         // Some lack their top bands, as recordings at a lower sample rate do.
-        let all = scene.power.ncols();
-        let bands = if rng.random_bool(0.08) { rng.random_range(all.div_ceil(3)..=all) } else { all };
-        let gain = decibels(rng.random_range(-9.0..5.0));
-        Scene { power: scene.power.slice(s![.., ..bands]).as_standard_layout().mapv(|power| gain * power), ..scene }
-    }
-
-    /// Clips as they are, one starting every second or two, with up to three at once. Each class's turn comes round
-    /// in order, counted by `turn`.
-    pub fn scene(&self, frames: usize, turn: &mut usize, rng: &mut impl Rng) -> Scene {
-        let mut scene = self.background(frames, -35.0, rng);
-        let kinds: Vec<&Vec<&Example>> =
-            self.by_class.iter().chain(&self.others[..1]).filter(|examples| !examples.is_empty()).collect();
-        let (mut busy_until, mut start) = (vec![0; kinds.len()], rng.random_range(0..32));
-        while start < frames && !kinds.is_empty() {
-            let kind = (*turn + rng.random_range(..kinds.len().min(4))) % kinds.len();
-            if busy_until[kind] <= start && busy_until.iter().filter(|&&end| end > start).count() < 3 {
-                let example = kinds[kind][rng.random_range(..kinds[kind].len())];
-                add(&mut scene, example, &Augmentation::plain(example, -(start as f32), rng));
-                busy_until[kind] = start + example.power.nrows() + 16;
-                *turn += 1;
-            }
-            start += rng.random_range(8..128);
+        let all = mix.power.ncols();
+        if rng.random_bool(0.08) {
+            mix.power =
+                mix.power.slice(s![.., ..rng.random_range(all.div_ceil(3)..=all)]).as_standard_layout().into_owned();
         }
-        scene
+        self.label(mix, &other)
     }
 
-    /// Coloured noise, at a level in decibels.
-    fn background(&self, frames: usize, level: f32, rng: &mut impl Rng) -> Scene {
-        let (bands, start) = (self.hiss.ncols(), rng.random_range(..self.hiss.nrows()));
-        // From white to a little steeper than brown.
-        let (mut gains, slope) = (colour(bands, 7.0 * rng.random::<f32>().powi(2), rng), rng.random_range(-2.6..0.3));
-        gains.iter_mut().zip(&self.centres).for_each(|(gain, hz)| *gain *= hz.powf(slope));
-        let scale = decibels(level)
-            / (0..bands)
-                .map(|band| gains[band] * self.hiss.column_cells(band).take(32).sum::<f32>() / 32.0)
-                .sum::<f32>();
-        let power = Matrix::from_shape_fn((frames, bands), |(frame, band)| {
-            scale * gains[band] * self.hiss[[(start + frame) % self.hiss.nrows(), band]]
-        });
-        Scene { power, sounding: Matrix::from_elem((frames, self.by_class.len() + 1), false), hiss: false }
+    /// Adds an example at a level in decibels, with an event of the class, if one is given, in the mixture.
+    fn add_example(&self, mix: &mut Mix, example: &Example, class: Option<usize>, level: f32, rng: &mut impl Rng) {
+        let (frames, length) = (mix.power.nrows(), example.power.nrows());
+        let span = example.spans.iter().filter(|span| class.is_none_or(|class| span.class == class)).choose(rng);
+        let mut how = Augmentation::altered(example, span.map_or(0..length, |span| span.frames.clone()), frames, rng);
+        how.gain *= decibels(level);
+        let steady =
+            example.isolated && length >= BED_FRAMES && span.is_some_and(|span| span.frames.len() * 10 >= length * 9);
+        if steady && rng.random_bool(0.3) {
+            // It lasts throughout, as in the middle of a long event. Otherwise only other sounds would.
+            how.throughout(length, frames, rng);
+        }
+        mix.add(example, &how);
+        // Short calls come in series, with pauses that must not be bridged.
+        let again = example.isolated && length < frames / 3 && rng.random_bool(0.5);
+        for _ in 0..if again { rng.random_range(1..5) } else { 0 } {
+            how.start -= length as f32 * (1.0 + log_uniform(rng, 0.7, 5.0));
+            mix.add(example, &how);
+        }
     }
+
+    /// A short burst far louder than all else.
+    fn add_bang(&self, mix: &mut Mix, rng: &mut impl Rng) -> Matrix {
+        let (frames, gain) = (mix.power.nrows(), decibels(rng.random_range(12.0..36.0)));
+        mix.power = self.negatives.noise.hiss(frames, rng);
+        if rng.random_bool(0.4) {
+            mix.power.fill(0.0);
+            self.negatives.add(mix, true, 0.0, rng);
+        }
+        let (start, length, decay) = (rng.random_range(..frames), rng.random_range(3..40), rng.random::<f32>().powi(3));
+        for (frame, mut row) in mix.power.rows_mut().into_iter().enumerate() {
+            let age = frame.checked_sub(start).filter(|&age| age < length);
+            row *= age.map_or(0.0, |age| gain * (-decay * age as f32).exp());
+        }
+        std::mem::take(&mut mix.power)
+    }
+
+    /// Labels every output. `other` is the mixture before the clips of classes were added.
+    fn label(&self, Mix { power, labels: classes }: Mix, other: &Mix) -> Scene {
+        let (totals, others) = (level::totals(&power), level::totals(&other.power));
+        let (levels, salient) = (self.settings.level.of(&totals), stands_out(&other.power, &totals));
+        let GuideSettings { outputs, input, .. } =
+            self.settings.guide.as_ref().expect("only a guide learns from scenes");
+        let mut labels = Matrix::default((power.nrows(), outputs.len()));
+        for (frame, (labels, classes)) in labels.row_slices_mut().zip(classes.row_slices()).enumerate() {
+            let count = |least: Label| classes.iter().filter(|&&label| label >= least).count();
+            let (present, possible) = (count(Label::Present), count(Label::Unsure));
+            labels[..classes.len()].copy_from_slice(classes);
+            for (label, output) in labels.iter_mut().zip(outputs).skip(classes.len()) {
+                *label = match *output {
+                    Output::AtLeast(least) if (present + 1..=possible).contains(&least) => Label::Unsure,
+                    Output::AtLeast(least) => Label::from(present >= least),
+                    Output::Unknown => Label::from(others[frame] > 0.03 * levels[frame]),
+                    Output::Salient if other.labels.row_slice(frame).iter().all(|&label| label == Label::Absent) => {
+                        salient[frame].into()
+                    }
+                    _ => Label::Unsure,
+                };
+            }
+        }
+        Scene { input: guide::input(input, &power, self.settings.features.bands), labels }
+    }
+}
+
+/// The frames near those in which some range of bands is 9 dB above its usual power, and is not lost in the `totals`.
+fn stands_out(power: &Matrix, totals: &[f32]) -> Vec<bool> {
+    const NEAR: usize = 3;
+    let (mut found, width) = (vec![false; totals.len()], power.ncols().div_ceil(8));
+    for first in (0..power.ncols()).step_by(width) {
+        let sums: Vec<f32> = power.row_slices().map(|row| row.iter().skip(first).take(width).sum()).collect();
+        let usual = level::quantile(sums.iter().copied(), 0.2);
+        for frame in (0..sums.len()).filter(|&frame| sums[frame] > (8.0 * usual).max(0.1 * totals[frame])) {
+            found[frame.saturating_sub(NEAR)..totals.len().min(frame + NEAR + 1)].fill(true);
+        }
+    }
+    found
 }

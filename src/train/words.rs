@@ -160,6 +160,7 @@ fn examples(
                 })
                 .collect()
         }
+        Role::Reviewed { .. } | Role::Site => return Ok(Default::default()),
         Role::Clip(word) => word.zip(level::runs(level::sounding(&totals), usize::MAX).pop()).into_iter().collect(),
     };
     let cues = periodicity(features, &samples, frames)?;

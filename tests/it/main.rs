@@ -9,6 +9,7 @@ mod golden;
 mod inputs;
 mod layers;
 mod outputs;
+mod recordings;
 mod report;
 mod results;
 mod review;

@@ -47,16 +47,25 @@ fn small_world(guided: bool) -> (Vec<Mixture>, Stream) {
     let mixtures = (0..3).map(mixture).collect();
     let power = Matrix::from_shape_fn((30, 2), |(frame, _)| [1.0, 2.5, 0.7][frame / 10] * rng.random_range(0.7..1.4));
     let evidence = guided.then(|| Matrix::from_shape_fn((30, 3), |_| rng.random_range(-0.7..0.5)));
-    (mixtures, Stream { key: Key::new(1, 0), power, floor: vec![0.2; 2], floor_spread: 0.3, evidence })
+    (
+        mixtures,
+        Stream {
+            key: Key::new(1, 0),
+            power,
+            floor: Matrix::from_shape_fn((30, 2), |(frame, _)| 0.1 + 0.01 * frame as f32),
+            floor_spread: 0.3,
+            evidence,
+        },
+    )
 }
 
 /// Each set's weight in each frame, by brute force over its components.
 fn set_likelihoods(density: Density, mixtures: &[Mixture], temper: f32, stream: &Stream) -> Matrix<f64> {
     let likelihood = Likelihood::new(density, mixtures, 3).unwrap();
     let mut frame = Query::new(&likelihood, 0).frame;
-    frame.set_floor(&stream.floor, stream.floor_spread);
+
     Matrix::from_shape_fn((stream.power.nrows(), 8), |(time, set)| {
-        frame.observe(stream.power.row_slice(time));
+        stream.observe(time, &mut frame);
         let weight = |choice: usize| {
             let classes = (0..3).filter(|class| set >> class & 1 == 1);
             let sources: Vec<_> = classes

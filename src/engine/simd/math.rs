@@ -94,6 +94,19 @@ pub fn look_up<S: Simd>(simd: S, table: &[u32], places: &Plane, out: &mut Plane)
     }
 }
 
+/// Applies a function of vectors to every cell.
+#[inline(always)]
+pub fn map_in_place<S: Simd>(simd: S, cells: &mut [f32], change: impl Fn(S::f32s) -> S::f32s) {
+    let mut chunks = cells.chunks_exact_mut(S::f32s::LEN);
+    for chunk in &mut chunks {
+        store(change(load(simd, chunk, 0)), chunk, 0);
+    }
+    let (rest, mut padded) = (chunks.into_remainder(), [1.0; 16]);
+    padded[..rest.len()].copy_from_slice(rest);
+    store(change(load(simd, &padded, 0)), &mut padded, 0);
+    rest.copy_from_slice(&padded[..rest.len()]);
+}
+
 /// The vector that starts at `at`.
 #[inline(always)]
 pub fn load<S: Simd, V: SimdBase<S>>(simd: S, from: &[V::Element], at: usize) -> V {

@@ -221,8 +221,7 @@ impl<'a> Wave<'a> {
             |(observed, guided), (row, (chunks, words))| {
                 let (stream, frame) = (self.streams[row % self.streams.len()], first + row / self.streams.len());
                 if frame < stream.power.nrows() {
-                    observed.set_floor(&stream.floor, stream.floor_spread);
-                    observed.observe(stream.power.row_slice(frame));
+                    stream.observe(frame, observed);
                     chunks.copy_from_slice(&observed.chunks);
                     if let Some(evidence) = &stream.evidence {
                         guided.set(evidence.row_slice(frame));

@@ -38,7 +38,7 @@ fn check_stages(classes: usize, moves: Moves, guided: bool, particles: usize) {
     let stream = Stream { evidence: stream.evidence.clone().filter(|_| guided), ..stream };
     let mut wave = Wave::new(&resident, vec![&stream], None).unwrap();
     let mut set = ParticleSet::new(&likelihood, particles, simd, stream.key);
-    set.query.frame.set_floor(&stream.floor, stream.floor_spread);
+
     let (mut expected, mut counts) =
         (Posterior::new(FRAMES, classes), Matrix::zeros((moves.max_sources + 1, classes + 1)));
     for frame in 0..FRAMES {
@@ -48,7 +48,7 @@ fn check_stages(classes: usize, moves: Moves, guided: bool, particles: usize) {
         let shares: Vec<Offspring> = generation(&wave, 6, tiles, frame);
 
         // Finding ancestors, and proposing. A device may round a product and a sum separately, and so pick a neighbour.
-        set.query.frame.observe(stream.power.row_slice(frame));
+        stream.observe(frame, &mut set.query.frame);
         set.propose(&dynamics, stream.evidence.as_ref().map(|evidence| evidence.row_slice(frame)), false);
         let mut proposed = set.query.hypotheses.clone();
         proposed.planes.clone_from(&planes);

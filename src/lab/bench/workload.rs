@@ -80,7 +80,13 @@ impl Workload {
         }
         let evidence = |(frame, class): (usize, usize)| if self.sounding(frame).contains(&class) { 0.5 } else { -1.5 };
         let evidence = Some(Matrix::from_shape_fn((frames, self.mixtures.len()), evidence));
-        Stream { key: Key::new(0, number as u64), power, floor: vec![1e-3; bands], floor_spread: 0.15, evidence }
+        Stream {
+            key: Key::new(0, number as u64),
+            power,
+            floor: Matrix::from_elem((frames, bands), 1e-3),
+            floor_spread: 0.15,
+            evidence,
+        }
     }
 
     /// Random two-source hypotheses about the first frame of a stream.
@@ -88,8 +94,7 @@ impl Workload {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(number as u64);
         let (stream, half) = (self.stream(number, 1), self.mixtures.len() as u16 / 2);
         let mut query = Query::new(likelihood, particles);
-        query.frame.observe(stream.power.row_slice(0));
-        query.frame.set_floor(&stream.floor, stream.floor_spread);
+        stream.observe(0, &mut query.frame);
         for index in 0..particles {
             let sources = [0, half].map(|first| Source {
                 class: first + rng.random_range(..half),
