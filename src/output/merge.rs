@@ -119,8 +119,10 @@ impl Merged {
         };
         let tables =
             Vec::from_iter(self.inputs.iter().map(|path| Survey::beside(&part(path))).collect::<BTreeSet<_>>());
-        if tables.iter().all(|table| table.exists()) {
-            return Survey::read(&tables);
+        // A shard that was dealt no recording has none.
+        let survey = Survey::read(&Vec::from_iter(tables.into_iter().filter(|table| table.exists())))?;
+        if self.names.iter().all(|name| survey.get(name).is_some()) {
+            return Ok(survey);
         } else if let Source::Tables(_) = self.source {
             return Ok(Survey::default());
         }

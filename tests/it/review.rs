@@ -46,10 +46,12 @@ fn a_silent_site_has_zeros_an_unread_one_has_none_and_shards_agree() {
     assert_eq!(rows[2][..5], ["moor/20260506_043000.wav", "moor", "2026-05-06T04:30:00.000", "6.000", "TRUE"]);
     assert!(rows[3][4] == "FALSE" && rows[3][5].contains("empty") && rows[3][6].starts_with("good.model"), "{table}");
     assert!(rows[1][8] == "bird;dog" && rows[1][9].contains("detect --min-confidence 0"), "{table}");
-    for shard in [1, 2] {
-        _ = overhear(folder, &format!("detect cards -m good.model --shard {shard}/2 -o part{shard}.tsv")).output();
+    for shard in 1..=4 {
+        _ = overhear(folder, &format!("detect cards -m good.model --shard {shard}/4 -o part{shard}.tsv")).output();
     }
-    overhear(folder, "merge part1.recordings.tsv part1.tsv part2.tsv -o merged.tsv").assert().code(1);
+    overhear(folder, "merge part1.recordings.tsv part1.tsv part2.tsv part3.tsv part4.tsv -o merged.tsv")
+        .assert()
+        .code(1);
     assert_eq!(read(folder, "merged.recordings.tsv"), table);
 
     let long = succeed(folder, "summary found.tsv --class dog").0;

@@ -116,6 +116,9 @@ class Review {
     this.closeup.reveal(event);
     this.overview?.reveal(event);
     this.table.reveal(event);
+    // A long recording takes a while to decode, so the next event's is made ready while this one is heard.
+    const next = this.table.rows[this.table.rows.indexOf(event) + 1], sound = next && soundAt(next.recording, next.onset);
+    if (sound) setTimeout(() => samplesOf(sound), 100);
   }
 
   showProgress() {
