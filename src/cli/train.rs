@@ -1,11 +1,11 @@
 //! The `train` command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::eval::Tally;
 use crate::model::Model;
 use crate::train::{ClassReport, Counts, Listing, Options, Overrides, Preset, Progress, Trained, Unlabelled, train};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::files::{Expansion, LabelColumn, Notes, Output};
@@ -13,7 +13,7 @@ use super::show::{note, print, share, table};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  overhear train clips -o garden.model\n  overhear train recordings --labels raven-tables -o birds.model"
+    after_help = "Examples:\n  overhear train clips -o garden.model\n  overhear train recordings --labels raven-tables -o birds.model\n  overhear train clips cards --labels verdicts.tsv -o better.model"
 )]
 pub struct Arguments {
     /// Unlabelled recordings from your sites, to learn their background from; they may hold the wanted sounds
@@ -38,21 +38,21 @@ pub struct Arguments {
 /// What every kind of training is given.
 #[derive(clap::Args)]
 pub struct Material {
-    /// Folders with a sub-folder of clips for each class or, with --labels, a folder of recordings
-    #[arg(required = true, value_name = "DIR")]
-    folders: Vec<PathBuf>,
+    /// Folders with a sub-folder of clips for each class, and recordings that --labels names
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
     /// Where to write the model, or - for standard output
     #[arg(short, long, value_name = "MODEL")]
     pub output: PathBuf,
-    /// The events in the recordings: a DCASE table, a Raven table or an Audacity track, or a folder of them
+    /// The events in the recordings: a DCASE table, a Raven table, an Audacity track or a verdict table, or a folder of them; it can be given again
     #[arg(long, value_name = "FILE")]
-    pub labels: Option<PathBuf>,
+    labels: Vec<PathBuf>,
     #[command(flatten)]
     column: LabelColumn,
     #[command(flatten)]
     expansion: Expansion,
     /// What a recording that the labels do not name is taken for
-    #[arg(long, value_enum, default_value_t, requires = "labels")]
+    #[arg(long, value_enum, default_value_t)]
     unlabelled: Unlabelled,
     /// Decides every random choice
     #[arg(long, value_name = "N", default_value_t = 0)]
@@ -76,35 +76,47 @@ pub struct Material {
 
 const FEATURES: &str = "Features (chosen from the data by default)";
 
+fn is_table(path: &Path) -> bool {
+    path.is_file()
+        && path
+            .extension()
+            .is_some_and(|end| ["tsv", "csv", "txt", "jsonl"].iter().any(|own| end.eq_ignore_ascii_case(own)))
+}
+
 impl Material {
+    /// The tables of labels and of verdicts, which can stand among the inputs too.
+    pub fn tables(&self) -> impl Iterator<Item = &Path> {
+        self.labels.iter().chain(self.inputs.iter().filter(|input| is_table(input))).map(PathBuf::as_path)
+    }
+
     /// Finds the files, and says how labelled recordings were taken.
     pub fn listing(&self, background: &[PathBuf]) -> Result<Listing> {
-        let mut listing = Listing::default();
-        match (&self.labels, &self.folders[..]) {
-            (None, folders) => {
-                folders.iter().try_for_each(|folder| Listing::from_folders(folder).map(|more| listing.extend(more)))?
-            }
-            (Some(labels), [folder]) => {
-                listing = Listing::from_labels_by(folder, labels, self.column.name.as_deref(), self.unlabelled)?
-            }
-            _ => bail!("--labels goes with one folder of recordings"),
-        }
+        let labels: Vec<PathBuf> = self.tables().map(PathBuf::from).collect();
+        let inputs: Vec<PathBuf> = self.inputs.iter().filter(|input| !is_table(input)).cloned().collect();
+        ensure!(!inputs.is_empty(), "give the recordings that the tables name, too");
+        ensure!(!labels.is_empty() || self.unlabelled == Unlabelled::Skip, "--unlabelled goes with --labels");
+        let mut listing = Listing::from_inputs(&inputs, &labels, self.column.name.as_deref(), self.unlabelled)?;
         let Counts { classes, labelled, empty, skipped } = listing.counts();
         if !background.is_empty() {
             listing.add_background(background)?;
         }
         listing.set_time_expansion(self.expansion.factor);
         listing.warnings().iter().for_each(|warning| note(format_args!("warning: {warning}")));
-        if self.labels.is_none() {
+        if labels.is_empty() {
             return Ok(listing);
         }
         if listing.unnamed_events() > 0 {
             note(format_args!("warning: events without a label, taken for no class: {}", listing.unnamed_events()));
         }
         note(format_args!(
-            "{classes} classes: {labelled} recordings with events, {empty} empty, {skipped} left out as not yet reviewed"
+            "{classes} classes: {labelled} files with events, {empty} empty, {skipped} left out as not yet reviewed"
         ));
-        if skipped > 0 {
+        if listing.partly_reviewed() > 0 {
+            note(format_args!(
+                "{} of them are known only in part, and teach only what was reviewed",
+                listing.partly_reviewed()
+            ));
+        } else if skipped > 0 {
             note("if those were reviewed and hold none of the classes, add --unlabelled empty");
         }
         Ok(listing)
@@ -119,7 +131,7 @@ impl Material {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let &Arguments { preset, no_guide, steps, ref material, .. } = arguments;
     let listing = material.listing(&arguments.background)?;
-    let create = |path: &PathBuf| Output::create(path, Model::FILE, listing.paths().chain(material.labels.as_deref()));
+    let create = |path: &PathBuf| Output::create(path, Model::FILE, listing.paths().chain(material.tables()));
     let (file, ablation) = (create(&material.output)?, arguments.ablation.as_ref().map(create).transpose()?);
     ensure!(ablation.as_ref().is_none_or(|other| other.path() != file.path()), "--ablation needs a file of its own");
     let options = Options { preset, no_guide, steps, ablate: ablation.is_some(), ..material.options() };

@@ -72,8 +72,12 @@ pub fn run(command: &Command) -> Result<()> {
 
 fn train(Train { noise, material }: &Train) -> Result<()> {
     let listing = material.listing(&[])?;
+    ensure!(
+        listing.partly_reviewed() == 0,
+        "words are learned from clips and fully labelled recordings, not from verdicts"
+    );
     let noise: Vec<PathBuf> = find(noise.as_slice())?.0.into_iter().map(|recording| recording.path).collect();
-    let inputs = listing.paths().chain(material.labels.as_deref()).chain(noise.iter().map(PathBuf::as_path));
+    let inputs = listing.paths().chain(material.tables()).chain(noise.iter().map(PathBuf::as_path));
     let file = Output::create(&material.output, WordModel::FILE, inputs)?;
 
     let model = train_words(&listing, &noise, &material.options())?;

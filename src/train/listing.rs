@@ -1,12 +1,12 @@
 //! Which files there are to learn from, and what each holds.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use crate::audio;
 use crate::audio::{Input, Skipped};
-use crate::error::{Error, Result, within};
-use crate::events::{Event, Names, UNNAMED, check_spelling, read_table_by};
+use crate::error::{Result, within};
+use crate::events::Event;
 use crate::model::MAX_CLASSES;
 
 /// What a recording that the labels do not name is taken for.
@@ -28,7 +28,6 @@ pub enum Role {
     Recording(Vec<(usize, f64, f64)>),
     /// Some of its events, and stretches in which one class, or with `None` every other, is absent. Nothing is known of
     /// the rest.
-    #[expect(dead_code)]
     Reviewed { events: Vec<(usize, f64, f64)>, absent: Vec<(Option<usize>, f64, f64)> },
     /// Unlabelled sound from a site, which may hold any class.
     Site,
@@ -47,10 +46,10 @@ pub struct Entry {
 pub struct Listing {
     pub(crate) classes: Vec<String>,
     pub(crate) entries: Vec<Entry>,
-    skipped: usize,
-    unnamed: usize,
+    pub(super) skipped: usize,
+    pub(super) unnamed: usize,
     /// What was passed over, or taken for no class, in the search for files.
-    warnings: Vec<String>,
+    pub(super) warnings: Vec<String>,
 }
 
 /// How many files there are of each kind.
@@ -83,53 +82,7 @@ impl Listing {
         Ok(Self { warnings: messages(&skipped).chain(others).collect(), ..listing })
     }
 
-    /// A folder of recordings, and a table that gives every event of every class in those that it names.
-    /// A row with a file name and no event says that the recording holds none.
-    pub fn from_labels(folder: &Path, labels: &Path, unlabelled: Unlabelled) -> Result<Self> {
-        Self::from_labels_by(folder, labels, None, unlabelled)
-    }
-
-    /// The same, with the labels in the column of this name.
-    pub fn from_labels_by(folder: &Path, labels: &Path, column: Option<&str>, unlabelled: Unlabelled) -> Result<Self> {
-        let mut passed_over = Vec::new();
-        let (recordings, table) = (audio::find(&[folder], &mut passed_over)?, read_table_by(labels, column)?);
-        let (unnamed, named): (Vec<_>, Vec<_>) = table.values().flatten().partition(|event| event.label == UNNAMED);
-        if named.is_empty() && !unnamed.is_empty() {
-            return Err(Error::content(labels, "none of its events has a label"));
-        }
-        let used: BTreeSet<&String> = named.into_iter().map(|event| &event.label).collect();
-        let classes: Vec<String> = used.into_iter().filter(|label| !audio::is_background(label)).cloned().collect();
-        check_spelling(&classes).map_err(|problem| Error::content(labels, problem))?;
-        let names = Names::new(recordings.iter().map(|recording| recording.name.as_str()));
-        let mut events = vec![(unlabelled == Unlabelled::Empty).then(Vec::new); recordings.len()];
-        for (name, rows) in &table {
-            let index = names.find(name).map_err(|problem| Error::content(labels, problem))?;
-            let index = index.ok_or_else(|| {
-                Error::content(labels, format!("it names {name:?}, which is not in {}", folder.display()))
-            })?;
-            let is_point = |event: &&Event| event.onset == event.offset && classes.binary_search(&event.label).is_ok();
-            if let Some(Event { label, onset, .. }) = rows.iter().find(is_point) {
-                let problem =
-                    format!("the label {label:?} at {onset} s in {name:?} has no length: give it a start and an end");
-                return Err(Error::content(labels, problem));
-            }
-            let known = rows
-                .iter()
-                .filter_map(|event| Some((classes.binary_search(&event.label).ok()?, event.onset, event.offset)));
-            events[index].get_or_insert_default().extend(known);
-        }
-        let files: Vec<_> = recordings
-            .iter()
-            .zip(events)
-            .filter_map(|(recording, events)| Some((recording.path.clone(), Role::Recording(events?))))
-            .collect();
-        let skipped = recordings.len() - files.len();
-        let listing = Self::new(classes, files);
-        listing.check().map_err(|problem| Error::content(labels, problem))?;
-        Ok(Self { skipped, unnamed: unnamed.len(), warnings: messages(&passed_over).collect(), ..listing })
-    }
-
-    fn new(classes: Vec<String>, files: Vec<(PathBuf, Role)>) -> Self {
+    pub(super) fn new(classes: Vec<String>, files: Vec<(PathBuf, Role)>) -> Self {
         let mut origins = HashMap::new();
         let entry = |(path, role): (PathBuf, Role)| {
             let next = origins.len();
@@ -196,7 +149,7 @@ impl Listing {
     }
 
     /// The number of a class, which is added if it is new.
-    fn class(&mut self, name: &str) -> Option<usize> {
+    pub(super) fn class(&mut self, name: &str) -> Option<usize> {
         if !audio::is_background(name) && !self.classes.iter().any(|known| known == name) {
             self.classes.push(name.to_owned());
         }
@@ -218,6 +171,11 @@ impl Listing {
     pub fn counts(&self) -> Counts {
         let labelled = self.entries.iter().filter(|entry| !entry.role.classes().is_empty()).count();
         Counts { classes: self.classes.len(), labelled, empty: self.entries.len() - labelled, skipped: self.skipped }
+    }
+
+    /// How many recordings are known only in part: by verdicts, or up to a mark.
+    pub fn partly_reviewed(&self) -> usize {
+        self.entries.iter().filter(|entry| matches!(entry.role, Role::Reviewed { .. })).count()
     }
 
     /// The files that will be read.
@@ -275,7 +233,7 @@ impl Role {
     }
 }
 
-fn messages(skipped: &[Skipped]) -> impl Iterator<Item = String> {
+pub(super) fn messages(skipped: &[Skipped]) -> impl Iterator<Item = String> {
     skipped.iter().map(|entry| entry.error.to_string())
 }
 

@@ -10,6 +10,7 @@ mod corpus;
 mod durations;
 mod example;
 mod features;
+mod labels;
 mod listing;
 mod mixtures;
 mod negatives;

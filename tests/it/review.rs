@@ -307,3 +307,24 @@ fn clips_never_brings_back_one_that_was_moved_or_deleted() {
     assert!(succeed(folder, "clips a.txt a.wav -o review --pad 0.5").1.contains("wrote 1 clip "));
     assert_eq!(fs::read_dir(folder.join("review/dog")).unwrap().count(), 0);
 }
+
+#[test]
+fn verdicts_teach_a_class_that_the_clips_lack() {
+    let folder = workplace();
+    let folder = folder.path();
+    fs::remove_dir_all(folder.join("clips/bird")).unwrap();
+    let mut verdicts = String::from("filename|onset|offset|event_label|verdict\n");
+    for seed in 1..9 {
+        let (samples, truth) = synth::scene(&[(synth::Animal::Bird, 1.0, 4.0)], 6.0, seed);
+        save(folder, &format!("cards/{seed}.wav"), &samples);
+        verdicts.extend(truth.iter().map(|event| format!("{seed}.wav|{}|{}|dog|bird\n", event.onset, event.offset)));
+    }
+    write(folder, "verdicts.tsv", &verdicts);
+    let notes = succeed(folder, "train clips cards verdicts.tsv --steps 200 -o better.model").1;
+    assert!(notes.contains("8 of them are known only in part"), "{notes}");
+    succeed(folder, "detect scene.wav -m better.model -o found.tsv");
+    let (f1, _) =
+        crate::common::accuracy(&synth::figure_3(0).1, &read_table(&folder.join("found.tsv")).unwrap()["scene.wav"]);
+    assert!(f1 > 0.8, "{f1}");
+    assert_refused(&mut overhear(folder, "train clips cards verdicts.tsv -o verdicts.tsv"), "one of the inputs");
+}

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::entry::Entry;
 use crate::audio;
 use crate::error::Result;
-use crate::events::Event;
+use crate::events::{Event, UNKNOWN};
 
 /// Samples of one byte each, which take 28 MB of the page. A sample of over 200 events gets more in proportion.
 const BUDGET: f64 = 21e6;
@@ -114,8 +114,7 @@ pub fn plan(entries: &[Entry], sampled: bool) -> Vec<Excerpts> {
     let budget = if sampled { BUDGET * (events / BUDGETED_EVENTS).max(1.0) } else { BUDGET };
     let samples = |plan: &[Excerpts]| plan.iter().map(Excerpts::samples).sum::<f64>();
     let whole = |entry: &Entry| Excerpts::new(entry, [&Event::new(0.0, entry.detection.duration, "")], CUTS[0]);
-    let cut =
-        |cut: (f64, f64)| entries.iter().map(|entry| Excerpts::new(entry, &entry.detection.events, cut)).collect();
+    let cut = |cut: (f64, f64)| entries.iter().map(|entry| Excerpts::new(entry, wanted(entry, sampled), cut)).collect();
     let mut plans =
         (!sampled).then(|| entries.iter().map(whole).collect::<Vec<_>>()).into_iter().chain(CUTS.into_iter().map(cut));
     if let Some(plan) = plans.find(|plan| samples(plan) <= budget) {
@@ -133,7 +132,7 @@ pub fn plan(entries: &[Entry], sampled: bool) -> Vec<Excerpts> {
     }
     let numbered = entries.iter().enumerate();
     let mut events: Vec<_> =
-        numbered.flat_map(|(at, entry)| entry.detection.events.iter().map(move |one| (at, one))).collect();
+        numbered.flat_map(|(at, entry)| wanted(entry, sampled).map(move |one| (at, one))).collect();
     events.sort_by(|a, b| b.1.confidence.unwrap_or(0.0).total_cmp(&a.1.confidence.unwrap_or(0.0)));
     let mut seen: HashMap<&str, usize> = HashMap::new();
     events.sort_by_cached_key(|(_, event)| *seen.entry(&event.label).and_modify(|rank| *rank += 1).or_default());
@@ -146,6 +145,11 @@ pub fn plan(entries: &[Entry], sampled: bool) -> Vec<Excerpts> {
         kept[at].push(event);
     }
     entries.iter().zip(kept).map(|(entry, events)| Excerpts::new(entry, events, least)).collect()
+}
+
+/// Unknown sounds can fill a recording, and must not crowd out the classes.
+fn wanted(entry: &Entry, sampled: bool) -> impl Iterator<Item = &Event> {
+    entry.detection.events.iter().filter(move |event| sampled || event.label != UNKNOWN)
 }
 
 /// Eight bits of μ-law, for each sample less a share of the one before. That share, the emphasis, gives the noise of
