@@ -25,8 +25,8 @@ pub struct Augmentation {
     pub start: f32,
     /// Frames of the example for each of the mixture.
     pub speed: f32,
-    /// For each band: the example's band below its source, and the weights of that band and the next.
-    taps: Vec<(usize, [f32; 2])>,
+    /// For each band: the example's band that it takes, and the gain. A blend of two would be smoother than real sound.
+    taps: Vec<(usize, f32)>,
     pub gain: f32,
     /// The level of a room's echo, and the share of it that lasts from one frame to the next.
     echo: [f32; 2],
@@ -41,7 +41,7 @@ pub struct Augmentation {
 impl Augmentation {
     /// Unchanged but for its level. A clip has ends, but a recording's background never starts or stops.
     pub fn plain(example: &Example, start: f32, rng: &mut impl Rng) -> Self {
-        let taps = (0..example.power.ncols()).map(|band| (band, [1.0, 0.0])).collect();
+        let taps = (0..example.power.ncols()).map(|band| (band, 1.0)).collect();
         let (gain, looped) = (decibels(rng.random_range(-6.0..6.0)), !example.isolated);
         Self { start, speed: 1.0, taps, gain, echo: [0.0; 2], contrast: 1.0, gate: 0..usize::MAX, looped }
     }
@@ -49,7 +49,8 @@ impl Augmentation {
     /// At a random speed, pitch and colour, with a frame of `focus` somewhere in a mixture of `frames`.
     pub fn altered(example: &Example, focus: Range<usize>, frames: usize, rng: &mut impl Rng) -> Self {
         let bands = example.power.ncols();
-        let speed = (0.2 * rng.random_range(-1f32..1.0)).exp();
+        // Repeated frames would show which sounds were altered, and a real one never is. So half keep their speed.
+        let speed = if rng.random() { 1.0 } else { (0.25 * rng.random_range(-1f32..1.0)).exp() };
         let start = rng.random_range(focus) as f32 - rng.random_range(0.0..frames as f32) * speed;
         let shift = bands as f32 / 32.0 * rng.random_range(-1.0..1.0) * if example.isolated { 1.5 } else { 1.0 };
         let mut altered = Self { speed, ..Self::plain(example, start, rng) };
@@ -89,20 +90,19 @@ impl Augmentation {
             // Past the example's ends it fades by 1.5 dB a band.
             let within = position.clamp(0.0, last as f32);
             let gain = if within == position { tint } else { tint * decibels(-1.5 * (position - within).abs()) };
-            (within as usize, [gain * (1.0 - within.fract()), gain * within.fract()])
+            (within.round() as usize, gain)
         };
         self.taps = positions.zip(colour(spectrum.len(), depth, rng)).map(tap).collect();
-        let drawn =
-            self.taps.iter().map(|&(band, [low, high])| low * spectrum[band] + high * spectrum[last.min(band + 1)]);
+        let drawn = self.taps.iter().map(|&(band, gain)| gain * spectrum[band]);
         let scale = (spectrum.iter().sum::<f32>() + 1e-9) / (drawn.sum::<f32>() + 1e-9);
-        self.taps.iter_mut().for_each(|(_, weights)| *weights = weights.map(|weight| weight * scale));
+        self.taps.iter_mut().for_each(|(_, gain)| *gain *= scale);
     }
 }
 
 impl Mix {
     pub fn add(&mut self, example: &Example, how: &Augmentation) {
         let ((frames, bands), [wet, kept]) = (example.power.dim(), how.echo);
-        let (mut source, mut direct, mut tail) = (vec![0.0; bands + 1], vec![0.0; bands], vec![0.0; bands]);
+        let (mut direct, mut tail) = (vec![0.0; bands], vec![0.0; bands]);
         let mut own = vec![Label::Absent; self.labels.ncols()];
         let rows = self.power.row_slices_mut().zip(self.labels.row_slices_mut()).enumerate();
         for (frame, (power, labels)) in rows.skip(how.gate.start).take(how.gate.len()) {
@@ -111,10 +111,10 @@ impl Mix {
                 continue;
             }
             let from = from.rem_euclid(frames as isize) as usize;
-            source[..bands].copy_from_slice(example.power.row_slice(from));
+            let source = example.power.row_slice(from);
             let gain = how.gain * (example.power.row(from).sum() + 0.003).powf(how.contrast - 1.0);
-            for (direct, &(band, [low, high])) in direct.iter_mut().zip(&how.taps) {
-                *direct = low * source[band] + high * source[band + 1];
+            for (direct, &(band, gain)) in direct.iter_mut().zip(&how.taps) {
+                *direct = gain * source[band];
             }
             for ((power, tail), direct) in power.iter_mut().zip(&mut tail).zip(&direct) {
                 *power += gain * direct + wet * *tail;

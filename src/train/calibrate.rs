@@ -1,7 +1,5 @@
 //! Choosing a model's weights, rates and thresholds on material that it has not learned from.
 
-use std::iter::repeat_n;
-
 use rayon::prelude::*;
 
 use super::confidence;
@@ -28,9 +26,9 @@ const CLASS_MARGIN: f64 = 0.03;
 /// Fewer particles than detection uses rank the candidates as well, in a quarter of the time.
 const PARTICLES: usize = 256;
 
-/// In fitting confidence, a scene with no class counts this often. A survey has more such stretches, and stranger
-/// ones, than there is time to score.
-const EMPTY_WEIGHT: usize = 6;
+/// In fitting confidence, a false event in a sparse scene counts this often. Training recordings were chosen for their
+/// classes, and a survey has far more of other sounds, and stranger ones.
+const FALSE_WEIGHT: f32 = 5.0;
 
 /// One thing to choose: its candidate values, and how to set it.
 type Choice = (&'static [f32], fn(&mut Candidate, f32));
@@ -115,7 +113,7 @@ impl<'a> Calibration<'a> {
 
     /// The best settings that a coordinate search finds from `start`, and their scores on the scenes.
     pub fn choose(&self, start: &Settings, mut tick: impl FnMut() -> Result<()>) -> Result<(Settings, HeldOut)> {
-        let start = Candidate { settings: start.clone(), scale: Scale::usual(start) };
+        let start = Candidate { settings: start.clone(), scale: Scale::USUAL };
         let mut posteriors = self.filter(&start.settings)?;
         let (mut best, mut merit) = self.with_threshold(start, &posteriors);
         for _ in 0..2 {
@@ -145,13 +143,15 @@ impl<'a> Calibration<'a> {
             }
         }
         let mut settings = self.with_class_thresholds(&best, &posteriors);
+        // The best threshold on a few recordings is partly luck, and the finished model will need a milder one.
+        settings.classes.iter_mut().for_each(|class| class.rule.threshold = class.rule.threshold.midpoint(0.5));
         settings.confidence = Confidence::PLAIN;
         let found: Vec<_> =
             self.fused(&settings, &posteriors).map(|scores| ThresholdDecoder::events(&settings, &scores)).collect();
-        let weighted = self.scenes.iter().zip(&found).flat_map(|(scene, found)| {
-            repeat_n((&scene.truth[..], &found[..]), if scene.truth.is_empty() { EMPTY_WEIGHT } else { 1 })
-        });
-        settings.confidence = confidence::fit(weighted);
+        let weight = |scene: &ValidationScene| if scene.sparse { FALSE_WEIGHT } else { 1.0 };
+        settings.confidence = confidence::fit(
+            self.scenes.iter().zip(&found).map(|(scene, found)| (&scene.truth[..], &found[..], weight(scene))),
+        );
         let held_out = HeldOut::new(self.scenes, &found, &settings);
         Ok((settings, held_out))
     }

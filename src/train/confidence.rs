@@ -10,26 +10,32 @@ const COLLAR: f64 = 0.1;
 const PRIOR: f32 = 2.0;
 
 /// Logistic regression on the true and the detected events of each scene. The detected ones must carry the plain
-/// confidence. One is right if most of it lies within true events of its class.
-pub fn fit<'a>(scenes: impl Iterator<Item = (&'a [Event], &'a [Event])>) -> Confidence {
+/// confidence. One is right if most of it lies within true events of its class. Each scene says how
+/// many times a false one counts.
+pub fn fit<'a>(scenes: impl Iterator<Item = (&'a [Event], &'a [Event], f32)>) -> Confidence {
     let mut cases = Vec::new();
-    for (truth, found) in scenes {
+    for (truth, found, false_weight) in scenes {
         for event in found {
             let shared = |other: &Event| {
                 (event.offset.min(other.offset + COLLAR) - event.onset.max(other.onset - COLLAR)).max(0.0)
             };
             let (inside, seconds): (f64, f64) =
                 (truth.iter().filter(|other| other.label == event.label).map(shared).sum(), event.offset - event.onset);
-            cases.push((Confidence::PLAIN.terms(event.confidence.unwrap_or(0.5), seconds), inside >= seconds / 2.0));
+            let right = inside >= seconds / 2.0;
+            cases.push((
+                Confidence::PLAIN.terms(event.confidence.unwrap_or(0.5), seconds),
+                right,
+                if right { 1.0 } else { false_weight },
+            ));
         }
     }
     let mut fitted = Confidence::PLAIN;
     // Each step goes to the least of a bound on the loss along one weight, so none can overshoot.
     for weight in (0..3).cycle().take(1500) {
         let (mut slope, mut curvature) = (PRIOR * (fitted.weights[weight] - Confidence::PLAIN.weights[weight]), PRIOR);
-        for (terms, right) in &cases {
-            slope += (fitted.of(*terms) - f32::from(*right)) * terms[weight];
-            curvature += 0.25 * terms[weight].powi(2);
+        for (terms, right, count) in &cases {
+            slope += count * (fitted.of(*terms) - f32::from(*right)) * terms[weight];
+            curvature += count * 0.25 * terms[weight].powi(2);
         }
         fitted.weights[weight] -= slope / curvature;
     }
@@ -47,8 +53,10 @@ mod tests {
         let found: Vec<Event> =
             (0..1000).map(|index| Event { confidence: Some([0.99, 0.7][index % 2]), ..event(index) }).collect();
         let truth: Vec<Event> = (0..1000).filter(|index| index / 2 % 5 < [4, 1][index % 2]).map(event).collect();
-        let fitted = fit([(&truth[..], &found[..])].into_iter());
+        let fitted = fit([(&truth[..], &found[..], 1.0)].into_iter());
         assert!((fitted.of(fitted.terms(0.99, 1.0)) - 0.8).abs() < 0.02);
         assert!((fitted.of(fitted.terms(0.7, 1.0)) - 0.2).abs() < 0.02);
+        let wary = fit([(&truth[..], &found[..], 4.0)].into_iter());
+        assert!((wary.of(wary.terms(0.99, 1.0)) - 0.5).abs() < 0.02);
     }
 }

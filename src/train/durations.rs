@@ -53,14 +53,7 @@ pub fn durations(examples: &[&Example], classes: usize, features: &Features) -> 
 
 impl Scale {
     /// What serves most sounds, and where calibration starts.
-    pub fn usual(settings: &Settings) -> Self {
-        // The guide holds a class through its pauses, where the filter alone hears only the calls between them.
-        if settings.guide.is_some() {
-            Self { blur: 0.025, gap: 0.6, shortest: 0.3 }
-        } else {
-            Self { blur: 0.0, gap: 1.0, shortest: 0.15 }
-        }
-    }
+    pub const USUAL: Self = Self { blur: 0.025, gap: 1.0, shortest: 0.3 };
 
     /// Sets every class's rule, but for its threshold.
     pub fn apply(self, durations: &[Durations], settings: &mut Settings) {

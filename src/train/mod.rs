@@ -125,13 +125,8 @@ pub fn train(listing: &Listing, options: &Options, progress: impl Fn(Progress) +
     let on_file = || progress("reading", read.fetch_add(1, Ordering::Relaxed) + 1, listing.entries.len());
     let extractor = Extractor::new(features)?;
     let (examples, site) = (corpus::load(listing, &extractor, on_file)?, site::sample(listing, &extractor, on_file)?);
-    let settings = presets::settings(
-        options,
-        features,
-        &listing.classes,
-        examples.iter().any(|example| !example.isolated),
-        steps(options, &examples),
-    );
+    let settings =
+        presets::settings(options, features, &listing.classes, examples.iter().any(|example| !example.isolated));
     if options.preset == Preset::Paper {
         let mixtures = mixtures::fit_all(&settings, &examples.iter().collect::<Vec<_>>(), &[], options.seed);
         let report = report::report(&settings, &examples, None);
@@ -159,7 +154,7 @@ fn learn_and_calibrate(
     let (sounds_aside, sounds_kept): (Vec<_>, Vec<_>) =
         sounds.iter().partition(|sound| crc32fast::hash(sound.name.as_bytes()).is_multiple_of(5));
     let durations = durations::durations(&all, classes, &features);
-    Scale::usual(&settings).apply(&durations, &mut settings);
+    Scale::USUAL.apply(&durations, &mut settings);
 
     let total = steps(options, &examples);
     let mut learner = settings.guide.as_ref().map(|guide| Learner::new(guide, features.bands, total, rng.fork()));

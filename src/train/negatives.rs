@@ -85,8 +85,10 @@ impl<'a> Negatives<'a> {
             sounds.iter().map(|sound| (prior(sound), Source::Model(sound))).unzip();
         let mut synthetic = synthetic::negatives(&noise.features, SYNTHETIC, sounds.len() as u64);
         if is_unlike(TONES, settings) {
-            let rng = &mut Xoshiro256PlusPlus::seed_from_u64(sounds.len() as u64);
-            synthetic.extend((0..SYNTHETIC / 3).map(|_| noise.tone(PART_FRAMES, rng)));
+            let tone = |number: usize| {
+                noise.tone(PART_FRAMES, &mut Xoshiro256PlusPlus::seed_from_u64((sounds.len() + number) as u64))
+            };
+            synthetic.par_extend((0..SYNTHETIC / 2).into_par_iter().map(tone));
         }
         let share = SYNTHETIC_SHARE * priors.iter().sum::<f32>() / SYNTHETIC as f32;
         sources
@@ -123,15 +125,16 @@ impl<'a> Negatives<'a> {
         negatives
     }
 
-    /// Hard negative mining: a sound that the guide takes for a class is drawn more often. If it is steady it is drawn
-    /// less often instead, since a waterfall that is taken for rain would only teach the guide to miss rain. Steady sounds
+    /// Hard negative mining: a sound that the guide takes for a class is drawn more often. A steady one gains less, since a
+    /// waterfall that is taken for rain would teach the guide to miss rain. Steady sounds
     /// are beds far more than events, since their abrupt ends come from how they were cut.
     fn weigh(&mut self, hardness: &[f32]) {
         let table = |bed: bool| {
             let weight = |(number, source): (usize, &Source)| {
                 self.priors[number]
                     * match (self.steady[number], bed) {
-                        (true, _) => (1.0 - 5.0 * hardness[number]).max(0.1) * if bed { 1.0 } else { 0.1 },
+                        (true, true) => 1.0 + 10.0 * hardness[number].min(0.3),
+                        (true, false) => 0.1,
 
                         (false, true) if source.frames() < BED_FRAMES => 0.0,
                         (false, _) => 1.0 + 20.0 * hardness[number].min(0.3),
@@ -174,10 +177,13 @@ impl<'a> Negatives<'a> {
         mix.add(&example, &how);
     }
 
-    /// Adds a place: up to two beds, and a few sounds that each come once or many times, as a chorus or a machine does.
+    /// Adds a place: up to two beds, often a rumble, and a few sounds that each come once or many times, as a chorus or a machine does.
     pub fn add_place(&self, mix: &mut Mix, rng: &mut impl Rng) {
         let (frames, beds) = (mix.power.nrows(), [0, 0, 1, 1, 1, 2][rng.random_range(..6usize)]);
         (0..beds).for_each(|_| self.add(mix, true, rng.random_range(-12.0..0.0), rng));
+        if rng.random_bool(0.45) {
+            mix.power.scaled_add(decibels(rng.random_range(-8.0..14.0)), &self.noise.rumble(frames, rng));
+        }
 
         for _ in 0..[0, 1, 1, 1, 2, 3][rng.random_range(usize::from(beds == 0)..6)] {
             let Some(source) = self.draw(false, rng) else { return };
@@ -241,17 +247,21 @@ impl<'a> Negatives<'a> {
     }
 }
 
+/// Whether a sound is long enough for a bed, and mostly within 6 dB of one level.
+pub fn holds_level(power: &Matrix) -> bool {
+    let [low, high] = [0.2, 0.8].map(|share| level::quantile(level::totals(power), share));
+    power.nrows() >= BED_FRAMES && low > decibels(-6.0) * high
+}
+
 impl Source<'_> {
     fn is_steady(&self, world: &World, noise: &Noise) -> bool {
-        let totals = match self {
-            Self::Calls(_) => return false,
-            _ if self.frames() < BED_FRAMES => return false,
-            Self::Model(sound) => {
-                level::totals(&world.render(sound, noise, 1.0, Some(128), &mut Xoshiro256PlusPlus::seed_from_u64(0)))
+        match self {
+            Self::Model(sound) if sound.frames >= BED_FRAMES => {
+                holds_level(&world.render(sound, noise, 1.0, Some(128), &mut Xoshiro256PlusPlus::seed_from_u64(0)))
             }
-            Self::Clip(clip) => level::totals(&clip.power),
-        };
-        level::quantile(totals.iter().copied(), 0.2) > decibels(-6.0) * level::quantile(totals, 0.8)
+            Self::Clip(clip) => holds_level(&clip.power),
+            _ => false,
+        }
     }
 
     fn frames(&self) -> usize {

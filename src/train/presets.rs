@@ -21,11 +21,8 @@ pub enum Preset {
 /// The frames before each that its level and floor are taken from. After it they take a second, which a live feed can wait for.
 const LOOK_BEHIND: usize = 128;
 
-/// A training of this many batches or more has time to fill a wider network.
-const WIDE_FROM: usize = 16_000;
-
 /// `continuous` says that the material is whole recordings rather than clips.
-pub fn settings(options: &Options, features: Features, names: &[String], continuous: bool, steps: usize) -> Settings {
+pub fn settings(options: &Options, features: Features, names: &[String], continuous: bool) -> Settings {
     let classes = |rule: Rule| names.iter().map(|name| Class { name: name.clone(), rule }).collect();
     let paper = Settings {
         features,
@@ -59,7 +56,7 @@ pub fn settings(options: &Options, features: Features, names: &[String], continu
         unknown: true,
         density: Density::Log,
         floor: Some(Floor { quantile: 0.05, to_mean: 2.0, spread: 0.3, log_offset: 2e-3, ceiling }),
-        guide: (!options.no_guide).then(|| guide(names, continuous, ahead, steps)),
+        guide: (!options.no_guide).then(|| guide(names, continuous, ahead)),
         source_bias: if options.no_guide { -0.13 } else { 0.0 },
         // The unknown source is so broad that, without a guide to hold it back, it would stand in for the classes.
         unknown_bias: if options.no_guide { -1.0 } else { 0.0 },
@@ -87,11 +84,11 @@ pub fn settings(options: &Options, features: Features, names: &[String], continu
     }
 }
 
-fn guide(names: &[String], continuous: bool, ahead: usize, steps: usize) -> GuideSettings {
+fn guide(names: &[String], continuous: bool, ahead: usize) -> GuideSettings {
     let mut layers = [(16, [2, 2]), (32, [2, 2]), (64, [1, 4])]
         .map(|(channels, pool)| Hidden::Convolution { channels, pool })
         .to_vec();
-    layers.push(Hidden::Dense { channels: if steps >= WIDE_FROM { 144 } else { 96 } });
+    layers.push(Hidden::Dense { channels: 96 });
     for dilation in [1, 2, 4, 8, 1] {
         layers.push(Hidden::Residual { dilation });
         // Recurrence lets a call in a recording draw on the song around it. Clips are too short to teach it.

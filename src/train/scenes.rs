@@ -7,7 +7,7 @@ use rand::prelude::*;
 
 use super::augment::{Augmentation, Mix, decibels, log_uniform};
 use super::example::Example;
-use super::negatives::{BED_FRAMES, Negatives};
+use super::negatives::{BED_FRAMES, Negatives, holds_level};
 use crate::features::level;
 use crate::guide;
 use crate::guide::learn::{Label, Scene};
@@ -26,6 +26,8 @@ pub struct Pool<'a> {
     /// Those that are labelled throughout, and the stretches of others in which a class was rejected.
     recordings: Vec<&'a Example>,
     rejected: Vec<(&'a Example, Range<usize>)>,
+    /// The clips in which a class holds its level.
+    steady: Vec<&'a Example>,
     /// Unlabelled recordings of the user's sites.
     site: &'a [Example],
     /// The share of the classes' events that are in recordings rather than clips.
@@ -52,7 +54,12 @@ impl<'a> Pool<'a> {
         }
         let all = by_class.iter().flatten();
         let continuous = all.clone().filter(|example| !example.isolated).count() as f64 / all.count().max(1) as f64;
-        Self { settings, negatives, by_class, recordings, rejected, site, continuous }
+        let steady = examples
+            .iter()
+            .copied()
+            .filter(|clip| clip.isolated && !clip.spans.is_empty() && holds_level(&clip.power))
+            .collect();
+        Self { settings, negatives, by_class, steady, recordings, rejected, site, continuous }
     }
 
     /// One thread's share of a batch. Calls in recordings are told apart by the song around them, so those get one
@@ -72,6 +79,7 @@ impl<'a> Pool<'a> {
     fn scene(&self, frames: usize, continuous: bool, rng: &mut impl Rng) -> Scene {
         let hiss = if rng.random_bool(0.1) { -75.0 } else { rng.random_range(-45.0..-18.0) };
         let mut mix = self.negatives.quiet(frames, self.by_class.len(), hiss, rng);
+
         let sparse = rng.random_bool(if continuous { 0.15 } else { 0.45 });
         let own_site = !self.site.is_empty()
             && rng.random_bool(if sparse {
@@ -88,7 +96,16 @@ impl<'a> Pool<'a> {
         } else if let Some(example) = self.site.choose(rng).filter(|_| own_site) {
             mix.add(example, &Augmentation::altered(example, 0..example.power.nrows(), frames, rng));
             sources = sources.min(1);
-        } else if sparse && rng.random_bool(0.92) {
+        } else if let Some(clip) = self.steady.choose(rng).filter(|_| sparse && rng.random_bool(0.04)) {
+            // A class is the bed, as rain is for hours. Otherwise only other sounds would be heard without their start.
+            let mut how = Augmentation::altered(clip, 0..clip.power.nrows(), frames, rng);
+            how.throughout(clip.power.nrows(), frames, rng);
+            mix.add(clip, &how);
+            if rng.random_bool(0.3) {
+                self.negatives.add(&mut mix, false, rng.random_range(-9.0..3.0), rng);
+            }
+            sources = sources.min(usize::from(rng.random_bool(0.4)));
+        } else if sparse && rng.random_bool(0.95) {
             self.negatives.add_place(&mut mix, rng);
         } else if continuous && !sparse {
             sources = usize::from(rng.random_bool(0.75));
@@ -140,8 +157,8 @@ impl<'a> Pool<'a> {
         how.gain *= decibels(level);
         let steady =
             example.isolated && length >= BED_FRAMES && span.is_some_and(|span| span.frames.len() * 10 >= length * 9);
-        if steady && rng.random_bool(0.3) {
-            // It lasts throughout, as in the middle of a long event. Otherwise only other sounds would.
+        if steady && rng.random_bool(0.15) {
+            // It lasts throughout, as in the middle of a long event.
             how.throughout(length, frames, rng);
         }
         mix.add(example, &how);
