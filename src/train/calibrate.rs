@@ -121,7 +121,11 @@ impl<'a> Calibration<'a> {
                 for candidate in
                     choice.0.iter().map(|&value| best.with(choice, value, self.durations)).collect::<Vec<_>>()
                 {
-                    if candidate.settings != best.settings {
+                    // Without a guide, the search on a few clips ends worse than it began if these two may move.
+                    let weights = |settings: &Settings| (settings.moves.temper, settings.source_bias);
+                    let allowed =
+                        best.settings.guide.is_some() || weights(&candidate.settings) == weights(&best.settings);
+                    if allowed && candidate.settings != best.settings {
                         let filtered = self.filter(&candidate.settings)?;
                         let (candidate, gained) = self.with_threshold(candidate, &filtered);
                         if gained > merit + MARGIN {

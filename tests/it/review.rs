@@ -183,7 +183,13 @@ fn thresholds_lower_recall_and_raise_it() {
         succeed(folder, &format!("detect scene.wav -o found.tsv{options}"));
         read_table(&folder.join("found.tsv")).unwrap().into_values().flatten().collect::<Vec<_>>()
     };
-    // The built-in model has never heard these animals, and is in doubt over them.
+    // Barks that sink into the hiss, 2 dB at a time, must pass through doubt.
+    let mut samples = synth::scene(&[], 120.0, 1).0;
+    for (number, part) in samples.chunks_mut(5 * synth::SAMPLE_RATE as usize).enumerate() {
+        let calls = synth::Animal::Dog.calls(1.0, number as u64);
+        part.iter_mut().zip(calls).for_each(|(sum, call)| *sum += call * 0.8f32.powi(number as i32));
+    }
+    save(folder, "scene.wav", &samples);
     let (usual, all) = (events(""), events(" --doubtful"));
     assert!(usual.iter().all(|event| all.contains(event)) && all.len() > usual.len());
     let overlap = |a: &Event, b: &Event| a != b && a.label == b.label && a.onset < b.offset && b.onset < a.offset;
@@ -326,5 +332,6 @@ fn verdicts_teach_a_class_that_the_clips_lack() {
     let (f1, _) =
         crate::common::accuracy(&synth::figure_3(0).1, &read_table(&folder.join("found.tsv")).unwrap()["scene.wav"]);
     assert!(f1 > 0.8, "{f1}");
-    assert_refused(&mut overhear(folder, "train clips cards verdicts.tsv -o verdicts.tsv"), "one of the inputs");
+    let refused = overhear(folder, "train clips cards verdicts.tsv -o verdicts.tsv").assert().failure();
+    assert!(String::from_utf8_lossy(&refused.get_output().stderr).contains("one of the inputs"));
 }
