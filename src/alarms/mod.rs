@@ -47,6 +47,10 @@ const SPREAD: f64 = 0.2;
 /// sinusoids outweigh a network that has never heard their kind of alarm, and a network alone raises none.
 const WEIGHTS: [[f32; 3]; 3] = [[0.0, 1.0, -0.5], [1.0, 0.0, -1.8], [0.3, 0.8, -0.5]];
 
+/// Those biases suit a model with one level for each piece, which has heard few other sounds and is too sure. A model
+/// with a local level has heard many, so its log-odds get this back.
+const WARINESS: f32 = 1.8;
+
 /// Which system listens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
@@ -109,6 +113,9 @@ pub struct Tracked {
 impl Alarms {
     fn combine(&self, tracked: &Tracked, net: Option<(&Matrix, usize)>) -> Inferred<FrameScores> {
         let [of_net, of_tracks, bias] = WEIGHTS[self.method as usize];
+        let wary =
+            self.net.as_ref().is_some_and(|(net, _)| matches!(net.model.settings.level, level::Level::Local { .. }));
+        let bias = if wary { bias + of_net * WARINESS } else { bias };
         let reach = if self.method == Method::Combined { self.features.frames_in(SPREAD) } else { 0 };
         let log_odds = |chance: f32| ((chance + 0.005) / (1.005 - chance)).ln();
         let presence = Matrix::from_shape_fn((tracked.totals.len(), 1), |(frame, _)| {
