@@ -20,7 +20,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! [`alarms`] and [`words`] are two more recognisers, and [`engine`] scores hypotheses for a filter of your own. All
+//! [`find`], [`alarms`] and [`words`] are three more recognisers, and [`engine`] scores hypotheses for a filter of your own. All
 //! parallel work runs on the current rayon pool, and no result depends on its size. The library never prints or exits.
 //!
 //! The Cargo features `gpu` (the GPU backends) and `cli` (the command, which needs `gpu`) are on by default.
@@ -41,6 +41,7 @@ pub mod events;
 mod features;
 mod file;
 mod filter;
+pub mod find;
 mod fragments;
 mod gmm;
 mod guide;

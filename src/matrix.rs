@@ -89,3 +89,61 @@ pub fn moving_average(matrix: &Matrix, reach: usize) -> Matrix {
     }
     out
 }
+
+/// Sets the row-major `out` to `kept * out + scale * a * b`.
+pub fn product(out: &mut [f32], kept: f32, scale: f32, a: ArrayView2<f32>, b: ArrayView2<f32>) {
+    let ((rows, depth), columns, [a_step, b_step]) = (a.dim(), b.ncols(), [a.strides(), b.strides()]);
+    assert_eq!((depth, out.len()), (b.nrows(), rows * columns));
+    // SAFETY: a view's shape and strides stay within its cells, `out` has just been checked, and it is borrowed
+    // exclusively, so it overlaps neither.
+    #[rustfmt::skip]
+    unsafe {
+        gemm::gemm(
+            rows, columns, depth,
+            out.as_mut_ptr(), 1, columns as isize, kept != 0.0,
+            a.as_ptr(), a_step[1], a_step[0],
+            b.as_ptr(), b_step[1], b_step[0],
+            kept, scale, false, false, false, gemm::Parallelism::None,
+        );
+    };
+}
+
+pub fn multiply(a: ArrayView2<f32>, b: ArrayView2<f32>) -> Matrix {
+    let mut out = Matrix::zeros((a.nrows(), b.ncols()));
+    product(out.cells_mut(), 0.0, 1.0, a, b);
+    out
+}
+
+/// Inverts a well-conditioned, positive definite matrix, by halves and the Schur complement.
+pub fn invert(matrix: &mut Matrix) {
+    let half = matrix.nrows() / 2;
+    if half == 0 {
+        return matrix.mapv_inplace(f32::recip);
+    }
+    let (mut first, side) = (matrix.slice(s![..half, ..half]).to_owned(), matrix.slice(s![..half, half..]));
+    invert(&mut first);
+    let solved = multiply(first.view(), side);
+    let mut rest = &matrix.slice(s![half.., half..]) - multiply(side.t(), solved.view());
+    invert(&mut rest);
+    let side = -multiply(solved.view(), rest.view());
+    matrix.slice_mut(s![..half, ..half]).assign(&(first - multiply(side.view(), solved.t())));
+    matrix.slice_mut(s![..half, half..]).assign(&side);
+    matrix.slice_mut(s![half.., ..half]).assign(&side.t());
+    matrix.slice_mut(s![half.., half..]).assign(&rest);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_inverse_undoes_its_matrix_at_any_size() {
+        for size in [1, 2, 7, 50] {
+            let factor = Matrix::from_shape_fn((size, 9), |(row, column)| ((row * row + 3 * column) as f32).sin());
+            let matrix = multiply(factor.view(), factor.t()) + Matrix::<f32>::eye(size);
+            let mut inverse = matrix.clone();
+            invert(&mut inverse);
+            assert!((matrix.dot(&inverse) - Matrix::<f32>::eye(size)).iter().all(|miss| miss.abs() < 1e-3), "{size}");
+        }
+    }
+}

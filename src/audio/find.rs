@@ -100,15 +100,18 @@ pub fn class_folders(folder: &Path, skipped: &mut Vec<Skipped>) -> Result<BTreeM
             if clips.is_empty() {
                 return Err(Error::content(&path, "this class folder holds no audio files: add some, or remove it"));
             }
-            // Undoes the encoding that `clips` gives to labels that could not be folder names.
-            let name = percent_encoding::percent_decode_str(&tail(&path, 1)).decode_utf8_lossy().into_owned();
-            classes.entry(name).or_insert_with(Vec::new).extend(clips);
+            classes.entry(class_of_folder(&tail(&path, 1))).or_insert_with(Vec::new).extend(clips);
         }
     }
     if classes.is_empty() {
         return Err(Error::content(folder, "no class folders: put each class's clips in a sub-folder named after it"));
     }
     Ok(classes)
+}
+
+/// Undoes the encoding that `clips` gives to labels that could not be folder names.
+pub fn class_of_folder(name: &str) -> String {
+    percent_encoding::percent_decode_str(name).decode_utf8_lossy().into_owned()
 }
 
 /// Whether a label of this name marks sounds that are no class.
@@ -165,7 +168,7 @@ impl Skipped {
     }
 }
 
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|extension| extensions.iter().any(|known| extension.eq_ignore_ascii_case(known)))
 }
 

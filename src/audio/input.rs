@@ -48,6 +48,14 @@ impl<'a> Input<'a> {
         if let Self::File { path, .. } = self { Some(path) } else { None }
     }
 
+    /// The same input, where a file plays this many times slower than life unless its metadata says otherwise.
+    pub fn expanded(&self, factor: Option<u32>) -> Input<'_> {
+        match self {
+            Self::File { path, .. } => Input::file(&**path, factor),
+            Self::Samples(samples, sample_rate) => Input::Samples(Cow::Borrowed(samples), *sample_rate),
+        }
+    }
+
     pub fn open(&self, channel: Option<usize>) -> Result<Blocks<'_>> {
         let (sample_rate, file, samples) = match self {
             Self::File { path, time_expansion, notes } => {
@@ -115,9 +123,10 @@ impl Blocks<'_> {
         self.file.iter_mut().for_each(|(reader, _)| reader.skip_toward(seconds));
     }
 
-    /// The length that a file declares.
+    /// Its length, if that is known before it is read.
     pub fn expected_seconds(&self) -> Option<f64> {
-        self.file.as_ref()?.0.expected_seconds()
+        let whole = self.samples.len() as f64 / f64::from(self.sample_rate);
+        self.file.as_ref().map_or(Some(whole), |(reader, _)| reader.expected_seconds())
     }
 
     /// The seconds read so far.

@@ -23,8 +23,11 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 
 pub use downmix::downmix;
-pub(crate) use excerpt::excerpts;
-pub(crate) use find::{EXTENSIONS, class_folders, files_below, is_background, is_background_folder, name_order, tail};
+pub(crate) use excerpt::{excerpts, sparse_excerpts};
+pub(crate) use find::{
+    EXTENSIONS, class_folders, class_of_folder, files_below, has_extension, is_background, is_background_folder,
+    name_order, tail,
+};
 pub use find::{Recording, Skipped, find};
 pub(crate) use input::{Blocks, Input, Summary};
 pub use reader::Reader;

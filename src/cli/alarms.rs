@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::alarms::{AlarmDetector, Method, WITHOUT_MODEL};
+use crate::alarms::{AlarmDetector, Method};
 use crate::model::Model;
 use crate::pipeline::Options;
 use anyhow::Result;
@@ -32,8 +32,7 @@ pub struct Arguments {
 
 pub fn run(&Arguments { ref job, model: ref path, method, sensitivity }: &Arguments) -> Result<()> {
     let model = path.as_ref().map(Model::load).transpose()?;
-    let features = model.as_ref().map_or(WITHOUT_MODEL, |model| model.settings.features);
     let protected = Vec::from_iter(path.as_deref());
-    let task = Task { features, model: model.as_ref(), options: Options::default(), protected };
+    let task = Task { model: model.as_ref(), options: Options::default(), protected };
     job.run(task, |options| AlarmDetector::new(model.clone(), method, sensitivity, options))
 }

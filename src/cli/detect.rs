@@ -61,6 +61,6 @@ pub fn run(
         ..Options::default()
     };
     let protected = Vec::from_iter(path.as_deref());
-    let task = Task { features: model.settings.features, model: Some(&model), options, protected };
+    let task = Task { model: Some(&model), options, protected };
     job.run(task, |options| Detector::new(model.clone(), options))
 }

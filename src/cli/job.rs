@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use crate::audio::{self, Recording};
 use crate::events::Thresholds;
-use crate::features::Features;
 use crate::output::{Batch, Destination, Format, Record, Shard, Survey};
 use crate::pipeline::{Detail, Legend, Options, Recogniser, Stages};
 use anyhow::{Result, bail, ensure};
@@ -54,7 +53,6 @@ pub struct Job {
 
 /// What a command brings to its job.
 pub struct Task<'a> {
-    pub features: Features,
     /// The model whose filter sets the work, if there is one.
     pub model: Option<&'a Model>,
     pub options: Options,
@@ -70,7 +68,7 @@ impl Job {
     /// Runs the recogniser that `make` readies over the recordings or the live feed.
     pub fn run<S: Stages>(&self, task: Task, make: impl Fn(&Options) -> crate::Result<Recogniser<S>>) -> Result<()> {
         let (channel, time_expansion) = (self.reading.channel(), self.reading.expansion.factor);
-        let Task { features, model, options, mut protected } = task;
+        let Task { model, options, mut protected } = task;
         let thresholds = self.thresholds.as_deref().map(Thresholds::read).transpose()?.unwrap_or_default();
         protected.extend(self.thresholds.as_deref());
         for name in thresholds.0.keys().filter(|name| thresholds.bar(name)) {
@@ -99,9 +97,10 @@ impl Job {
         let inputs = recordings.iter().map(|recording| recording.path.as_path()).chain(protected.iter().copied());
         let names: Vec<&str> = recordings.iter().map(|recording| recording.name.as_str()).collect();
         let destination = output.map(|path| Destination::new(path, format, &names, inputs)).transpose()?;
-        let detail = format.detail(features.frames_in(seconds));
-        let mut recogniser = open(detail, recordings.len(), seconds)?;
+        let mut recogniser = open(format.detail(0), recordings.len(), seconds)?;
         let legend = recogniser.front.stages.legend();
+        let detail = format.detail(legend.features.frames_in(seconds));
+        recogniser.set_detail(detail);
         let share: Vec<Recording> =
             self.shard.unwrap_or(Shard::WHOLE).deal(&recordings).map(|(_, recording)| recording.clone()).collect();
         let mut survey = Survey::new(&recordings, describe(super::Arguments::command(), &legend, &options.thresholds));

@@ -8,6 +8,7 @@ mod demo;
 mod detect;
 mod eval;
 mod files;
+mod find;
 mod info;
 mod job;
 mod live;
@@ -47,6 +48,7 @@ struct Arguments {
 
 const EXAMPLES: &str = "Examples:
   overhear demo
+  overhear find recordings --examples dawn.selections.txt -o candidates.html
   overhear train clips -o garden.model
   overhear detect recordings -m garden.model -o found.tsv
   overhear report found.tsv recordings --sample 30 -o review.html
@@ -57,6 +59,8 @@ const EXAMPLES: &str = "Examples:
 enum Command {
     /// Synthesise a dog and a bird, learn them, and find them in a scene
     Demo(demo::Arguments),
+    /// Find a call from a few examples of it
+    Find(find::Arguments),
     /// Learn classes from clips
     Train(train::Arguments),
     /// Find the sounds in recordings
@@ -131,6 +135,7 @@ pub fn main() -> ExitCode {
 fn run(Arguments { command, threads }: Arguments) -> Result<()> {
     rayon::ThreadPoolBuilder::new().num_threads(threads.map_or(0, usize::from)).build_global()?;
     match command {
+        Command::Find(arguments) => find::run(&arguments),
         Command::Detect(arguments) => detect::run(&arguments),
         Command::Words(command) => words::run(&command),
         Command::Alarms(arguments) => alarms::run(&arguments),

@@ -7,7 +7,7 @@ use clap::{ArgMatches, Command};
 
 use crate::events::Thresholds;
 use crate::output::Run;
-use crate::pipeline::Legend;
+use crate::pipeline::{Kind, Legend};
 
 /// Arguments that change no result, or that are told in another way.
 const UNTOLD: [&str; 8] = ["output", "format", "shard", "threads", "backend", "adapter", "model", "thresholds"];
@@ -38,8 +38,9 @@ pub fn describe(mut command: Command, legend: &Legend, thresholds: &Thresholds) 
         Err(_) => file_name(path),
     };
     let models: Vec<String> = values(&matches, "model").map(model).collect();
+    let none = if legend.kind == Kind::Calls { "none" } else { "built-in" };
     Run {
-        model: if models.is_empty() { "built-in".into() } else { models.join(" and ") },
+        model: if models.is_empty() { none.into() } else { models.join(" and ") },
         sample_rate: Some(legend.features.sample_rate),
         classes: legend.classes.iter().map(|(name, _)| name.clone()).filter(|name| !thresholds.bar(name)).collect(),
         settings: words.join(" "),

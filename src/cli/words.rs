@@ -103,6 +103,6 @@ fn decode(arguments: &Decode) -> Result<()> {
     }
     let mask = arguments.mask.as_deref().map(|path| read_mask(path, features.bands)).transpose()?;
     let search = Search { method, hard_mask, full_marginalisation, mask, uniform_prior, tokens };
-    let task = Task { features, model: None, options: Options::default(), protected };
+    let task = Task { model: None, options: Options::default(), protected };
     job.run(task, |options| WordDecoder::new(models.clone(), search.clone(), options))
 }

@@ -32,6 +32,7 @@ mod query;
 pub(crate) mod reference;
 mod score;
 pub(crate) mod simd;
+pub(crate) mod templates;
 
 pub use backend::Backend;
 #[cfg(feature = "gpu")]

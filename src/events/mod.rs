@@ -10,7 +10,7 @@ mod spelling;
 mod thresholds;
 mod verdict;
 
-pub(crate) use label_files::label_file_stem;
+pub(crate) use label_files::{EXTENSIONS, is_settings, label_file_stem, recording_of};
 pub(crate) use names::Names;
 pub use read::{Table, read_table, read_table_by};
 pub(crate) use read::{UNNAMED, is_table, read_text};
@@ -59,14 +59,15 @@ pub struct Event {
 }
 
 impl Event {
-    /// A detected event of some mean power. Numbers are rounded here as tables write them, so that every format and
+    /// A detected event of some mean power, in frames `step` seconds apart. Numbers are rounded here as tables write them, so that every format and
     /// threshold sees the same ones.
-    pub(crate) fn detected(onset: f64, offset: f64, label: &str, confidence: f32, power: f64) -> Self {
+    pub(crate) fn detected(times: [f64; 2], step: f64, label: &str, confidence: f32, power: f64) -> Self {
         let rounded = |value: f64, scale: f64| (value * scale).round() / scale;
+        let [onset, offset] = times.map(|seconds| rounded(seconds, if step < 1e-3 { 1e5 } else { 1e3 }));
         Self {
             confidence: Some(rounded(confidence.into(), 1e3) as f32),
             level_db: Some(rounded(10.0 * power.max(1e-20).log10(), 10.0) as f32),
-            ..Self::new(rounded(onset, 1e3), rounded(offset, 1e3), label)
+            ..Self::new(onset, offset, label)
         }
     }
 
@@ -93,8 +94,14 @@ impl Event {
 
     /// What tells it from its recording's other events, in any table that holds it.
     pub(crate) fn key(&self) -> (i64, i64, &str) {
-        ((self.onset * 1e3).round() as i64, (self.offset * 1e3).round() as i64, &self.label)
+        ((self.onset * 1e5).round() as i64, (self.offset * 1e5).round() as i64, &self.label)
     }
+}
+
+/// A time as tables write it: with three decimals, or with five where it has more, as a bat's call may.
+pub(crate) fn seconds_text(seconds: f64) -> String {
+    let decimals = if (seconds * 1e5).round() % 100.0 == 0.0 { 3 } else { 5 };
+    format!("{seconds:.decimals$}")
 }
 
 /// Programs that read a column of times take its format from the first row, so every row has three decimals.

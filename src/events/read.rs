@@ -129,12 +129,14 @@ fn parse_json_lines(text: &str, recording: &str, table: &mut Table) -> Result<()
     struct Line {
         r#type: Option<String>,
         filename: Option<String>,
+        low_hz: Option<f32>,
+        high_hz: Option<f32>,
         #[serde(flatten)]
         event: Event,
     }
     let mut own = Table::new();
     for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
-        let Line { r#type, filename, event } =
+        let Line { r#type, filename, low_hz, high_hz, mut event } =
             serde_json::from_str(line).map_err(|cause| format!("line {number} is no event in JSON: {cause}"))?;
         if !(0.0 <= event.onset && event.onset <= event.offset && event.offset < MAX_SECONDS) {
             return Err(format!("line {number}: {} to {} is no stretch of a recording", event.onset, event.offset));
@@ -142,6 +144,7 @@ fn parse_json_lines(text: &str, recording: &str, table: &mut Table) -> Result<()
         if event.label.is_empty() {
             return Err(format!("line {number}: the label is missing"));
         }
+        event.band_hz = low_hz.zip(high_hz).filter(|(low, high)| low < high).map(Into::into);
         let events = own.entry(filename.unwrap_or_else(|| recording.to_owned())).or_default();
         events.extend((r#type.as_deref() != Some("start")).then_some(event));
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::ledger::Ledger;
-use crate::audio::{self, Reader, Recording};
+use crate::audio::{self, Input, Recording};
 use crate::error::{Error, Result, within};
 use crate::events::{Event, Names, Table};
 use crate::file::{fitted, safe_name};
@@ -84,8 +84,9 @@ fn cut_recording(
         let pad = if event.onset == event.offset { options.pad.max(POINT_PAD) } else { options.pad };
         (event.onset - pad).max(0.0)..event.offset.min(event.onset + options.longest) + pad
     };
-    let mut reader = Reader::open_expanded(&recording.path, options.channel, options.time_expansion)?;
-    let (sample_rate, name) = (reader.sample_rate(), fitted(&safe_name(&recording.name), ENDING_BYTES));
+    let input = Input::file(&recording.path, options.time_expansion);
+    let mut reader = input.open(options.channel)?;
+    let (sample_rate, name) = (reader.sample_rate, fitted(&safe_name(&recording.name), ENDING_BYTES));
     audio::excerpts(&mut reader, &events.iter().map(span).collect::<Vec<_>>(), |index, samples| {
         let Event { label, onset, .. } = events[index];
         if samples.is_empty() {
@@ -117,7 +118,7 @@ fn cut_recording(
         outcome.existing += 1;
         ledger.add(&mark, &label)
     })?;
-    outcome.notes.push((recording.path.clone(), reader.notes()));
+    outcome.notes.push((recording.path.clone(), reader.summary().notes));
     Ok(())
 }
 

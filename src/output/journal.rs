@@ -87,7 +87,7 @@ impl Stored {
         let (mut detection, bytes) = (self.detection.plain, BASE64_STANDARD.decode(self.detection.detail).ok()?);
         detection.events.iter_mut().zip(self.detection.bands_hz).for_each(|(event, band)| event.band_hz = band);
         let rows = |width: usize| Matrix::from_shape_vec((bytes.len().checked_div(width)?, width), bytes).ok();
-        let (bands, marked) = (legend.features.bands, legend.kind != Kind::Sounds);
+        let (bands, marked) = (legend.features.bands, matches!(legend.kind, Kind::Words | Kind::Alarms));
         if *detail == Detail::Probabilities {
             detection.probabilities = Some(rows(legend.columns().len())?);
         } else if *detail != Detail::Events {

@@ -100,7 +100,15 @@ impl Merged {
         let mut names: Vec<String> = all.keys().cloned().collect();
         names.sort_by(|a, b| name_order(a, b));
         let tonal = all.values().flatten().any(|event| !event.frequencies_hz.is_empty());
-        let legend = Legend { kind: if tonal { Kind::Alarms } else { Kind::Sounds }, ..Legend::none() };
+        let boxed = all.values().flatten().any(|event| event.band_hz.is_some());
+        let kind = if tonal {
+            Kind::Alarms
+        } else if boxed {
+            Kind::Calls
+        } else {
+            Kind::Sounds
+        };
+        let legend = Legend { kind, ..Legend::none() };
         Ok(Self {
             legend,
             names,

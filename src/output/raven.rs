@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::Record;
-use crate::events::{Event, unquoted};
+use crate::events::{Event, seconds_text, unquoted};
 use crate::pipeline::Legend;
 
 pub const HEADER: [&str; 11] = [
@@ -39,14 +39,14 @@ pub fn selections(
             number.to_string(),
             "Spectrogram 1".into(),
             record.detection.channel.map_or(1, |channel| channel + 1).to_string(),
-            format!("{:.3}", seconds + event.onset),
-            format!("{:.3}", seconds + event.offset),
+            seconds_text(seconds + event.onset),
+            seconds_text(seconds + event.offset),
             format!("{low:.1}"),
             format!("{high:.1}"),
             unquoted(&event.label),
             event.confidence.map(|confidence| format!("{confidence:.3}")).unwrap_or_default(),
             unquoted(&record.path),
-            format!("{:.3}", event.onset),
+            seconds_text(event.onset),
         ]
     };
     (events + 1..).zip(&record.detection.events).try_for_each(|event| writeln!(out, "{}", cells(event).join("\t")))

@@ -43,6 +43,7 @@ impl Run {
         match self.settings.split(' ').nth(2) {
             Some("words") => Kind::Words,
             Some("alarms") => Kind::Alarms,
+            Some("find") => Kind::Calls,
             _ => Kind::Sounds,
         }
     }

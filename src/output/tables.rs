@@ -5,12 +5,16 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::{Format, Record};
-use crate::events::{Event, defuse, unquoted};
+use crate::events::{Event, defuse, seconds_text, unquoted};
 use crate::pipeline::Kind;
 
 pub fn header(kind: Kind) -> impl Iterator<Item = &'static str> {
-    let all = "filename onset offset event_label confidence level_db clock_time frequencies_hz period_s";
-    all.split(' ').take(if kind == Kind::Alarms { 9 } else { 7 })
+    let own: &[&str] = match kind {
+        Kind::Alarms => &["frequencies_hz", "period_s"],
+        Kind::Calls => &["low_hz", "high_hz"],
+        Kind::Sounds | Kind::Words => &[],
+    };
+    "filename onset offset event_label confidence level_db clock_time".split(' ').chain(own.iter().copied())
 }
 
 /// Writes rows of cells, quoted where they need to be.
@@ -33,33 +37,43 @@ pub fn delimited(out: &mut impl Write, format: Format, kind: Kind, record: &Reco
     let cells = |event: &Event| {
         [
             defuse(&record.name),
-            format!("{:.3}", event.onset),
-            format!("{:.3}", event.offset),
+            seconds_text(event.onset),
+            seconds_text(event.offset),
             defuse(&event.label),
             event.confidence.map(|confidence| format!("{confidence:.3}")).unwrap_or_default(),
             event.level_db.map(|level| format!("{level:.1}")).unwrap_or_default(),
             event.clock_time.map(|clock| format!("{clock:.3}")).unwrap_or_default(),
-            event.frequencies_hz.iter().map(f32::to_string).collect::<Vec<_>>().join(" "),
-            event.period_s.map(|period| format!("{period:.2}")).unwrap_or_default(),
         ]
         .into_iter()
-        .take(header(kind).count())
+        .chain(match kind {
+            Kind::Alarms => vec![
+                event.frequencies_hz.iter().map(f32::to_string).collect::<Vec<_>>().join(" "),
+                event.period_s.map(|period| format!("{period:.2}")).unwrap_or_default(),
+            ],
+            Kind::Calls => event.band_hz.map_or_else(Default::default, |band| band.map(|hz| hz.to_string())).into(),
+            Kind::Sounds | Kind::Words => Vec::new(),
+        })
     };
     rows(out, format, record.detection.events.iter().map(cells))
 }
 
-pub fn jsonl(out: &mut impl Write, record: &Record) -> io::Result<()> {
+pub fn jsonl(out: &mut impl Write, kind: Kind, record: &Record) -> io::Result<()> {
     #[derive(Serialize)]
     struct Line<'a> {
         filename: &'a str,
         #[serde(flatten)]
         event: &'a Event,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        low_hz: Option<f32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        high_hz: Option<f32>,
     }
     let mut closing: Vec<&Event> = record.detection.events.iter().collect();
     closing.sort_by(|a, b| a.offset.total_cmp(&b.offset));
-    closing
-        .into_iter()
-        .try_for_each(|event| writeln!(out, "{}", serde_json::to_string(&Line { filename: &record.name, event })?))
+    closing.into_iter().try_for_each(|event| {
+        let [low_hz, high_hz] = event.band_hz.filter(|_| kind == Kind::Calls).map_or([None; 2], |band| band.map(Some));
+        writeln!(out, "{}", serde_json::to_string(&Line { filename: &record.name, event, low_hz, high_hz })?)
+    })
 }
 
 pub fn audacity(out: &mut impl Write, record: &Record) -> io::Result<()> {

@@ -39,7 +39,7 @@ impl<'a, W: Write> Writer<'a, W> {
         let (out, detection) = (&mut self.out, &record.detection);
         match self.format {
             Format::Tsv | Format::Csv => tables::delimited(out, self.format, self.legend.kind, record)?,
-            Format::Jsonl => tables::jsonl(out, record)?,
+            Format::Jsonl => tables::jsonl(out, self.legend.kind, record)?,
             Format::Audacity => tables::audacity(out, record)?,
             Format::Raven => raven::selections(out, self.legend, record, self.before)?,
             Format::Frames => frames::probabilities(out, self.legend, record)?,

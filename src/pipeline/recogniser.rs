@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::accumulate::Accumulator;
 use super::batches::{Batches, FrontEnd};
-use super::detection::Detection;
+use super::detection::{Detail, Detection};
 use super::live::Listener;
 use super::options::Options;
 use super::stages::Stages;
@@ -67,6 +67,11 @@ impl<S: Stages> Recogniser<S> {
     /// Starts listening to a live feed at some rate. The listener can outlive this.
     pub fn listener(&self, sample_rate: u32) -> Result<Listener<S>> {
         Listener::new(self.front.clone(), sample_rate)
+    }
+
+    /// Changes what it keeps besides events, which can depend on its own frames. No listener may have started.
+    pub(crate) fn set_detail(&mut self, detail: Detail) {
+        Arc::get_mut(&mut self.front).expect("no listener shares it").options.detail = detail;
     }
 
     /// The backend that it now runs on.

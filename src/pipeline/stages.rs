@@ -93,6 +93,8 @@ pub enum Kind {
     Words,
     /// These also have frequencies and a period.
     Alarms,
+    /// Candidates from a search, with their lowest and highest frequencies.
+    Calls,
 }
 
 /// What writing results needs to know of a recogniser.

@@ -97,7 +97,7 @@ impl ThresholdDecoder {
             frequencies_hz: if open.tones.is_empty() { Vec::new() } else { tones::frequencies(&open.tones) },
             period_s: tones::period(&open.tones)
                 .map(|frames| (frames * self.features.step() as f32 * 100.0).round() / 100.0),
-            ..Event::detected(onset, offset, &class.name, confidence, open.power / frames)
+            ..Event::detected([onset, offset], self.features.step(), &class.name, confidence, open.power / frames)
         })
     }
 }

@@ -150,7 +150,16 @@ impl Words {
             let [onset, offset] =
                 [frames.start, frames.end].map(|frame| vocabulary.features.boundary(piece.first + frame));
             let level = totals[frames.clone()].iter().sum::<f32>() / frames.len() as f32;
-            (source, Event::detected(onset, offset, &self.labels[source][word], confidence, level.into()))
+            (
+                source,
+                Event::detected(
+                    [onset, offset],
+                    vocabulary.features.step(),
+                    &self.labels[source][word],
+                    confidence,
+                    level.into(),
+                ),
+            )
         };
         let scores = words.into_iter().filter(|found| near(&found.frames)).map(event).collect();
         Ok(Inferred { scores, probabilities, marks: Some(marks) })

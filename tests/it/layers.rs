@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// From the top down. A module may use only those after it.
-const MODULES: [&str; 23] = [
+const MODULES: [&str; 24] = [
     "cli",
     "output",
     "lab",
     "synth",
     "train",
+    "find",
     "alarms",
     "words",
     "sounds",

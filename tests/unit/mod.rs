@@ -16,6 +16,7 @@ mod round_trip;
 mod search;
 mod shaders;
 mod tables;
+mod templates;
 mod train;
 
 pub use common::{adapter, seeded};

@@ -1,11 +1,10 @@
 //! Cell scores on a device.
 
 use bytemuck::{Zeroable, cast_slice};
-use wgpu::BufferUsages as Usage;
 
 use super::{BLOCK, Block, Cell, Cells, TAIL, TAIL_SCALE};
 use crate::engine::gpu::shader::constants;
-use crate::engine::gpu::{Adapter, Context, Lease, Receipt};
+use crate::engine::gpu::{Adapter, Context, Lease};
 use crate::error::Result;
 
 const WORKGROUP: usize = 64;
@@ -37,16 +36,9 @@ impl Gpu {
             // A binding cannot be empty, so a spare cell follows.
             let part = [&cells.cells[edges[0] as usize..edges[groups] as usize], &[Cell::zeroed()]].concat();
             let (part, edges) = (context.table(cast_slice(&part))?, context.table(cast_slice(edges))?);
-            let sums = context.buffer(4 * groups * self.gaussians, Usage::STORAGE | Usage::COPY_SRC);
-            let bindings = context.bind(&self.pipeline, &[(0, &self.table), (1, &part), (2, &edges), (3, &sums)]);
-            let (mut encoder, mut receipt) = (context.encoder(), Receipt::new(context));
-            context.compute(&mut encoder, &mut receipt, None, |pass| {
-                pass.set_pipeline(&self.pipeline);
-                pass.set_bind_group(0, &bindings, &[]);
-                pass.dispatch_workgroups(self.gaussians.div_ceil(WORKGROUP) as u32, groups as u32, 1);
-            })?;
-            context.submit(encoder)?;
-            all.extend(context.download::<f32>(&sums, groups * self.gaussians, &receipt)?);
+            let (inputs, grid) =
+                ([(0, &*self.table), (1, &part), (2, &edges)], [self.gaussians.div_ceil(WORKGROUP), groups]);
+            all.extend(context.run(&self.pipeline, &inputs, (3, groups * self.gaussians), grid)?);
         }
         Ok(all)
     }

@@ -186,6 +186,26 @@ impl Context {
         Ok(())
     }
 
+    /// Runs a pipeline once over a grid of workgroups, and gives the values that it wrote at some binding.
+    pub fn run(
+        &self,
+        pipeline: &wgpu::ComputePipeline,
+        inputs: &[(u32, &wgpu::Buffer)],
+        (binding, len): (u32, usize),
+        groups: [usize; 2],
+    ) -> Result<Vec<f32>> {
+        let output = self.buffer(4 * len, Usage::STORAGE | Usage::COPY_SRC);
+        let bindings = self.bind(pipeline, &[inputs, &[(binding, &output)]].concat());
+        let (mut encoder, mut receipt) = (self.encoder(), Receipt::new(self));
+        self.compute(&mut encoder, &mut receipt, None, |pass| {
+            pass.set_pipeline(pipeline);
+            pass.set_bind_group(0, &bindings, &[]);
+            pass.dispatch_workgroups(groups[0] as u32, groups[1] as u32, 1);
+        })?;
+        self.submit(encoder)?;
+        self.download(&output, len, &receipt)
+    }
+
     /// Runs what an encoder holds to its end, and leaves a fresh one in its place.
     pub fn complete(&self, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
         self.wait(self.submit(std::mem::replace(encoder, self.encoder()))?)

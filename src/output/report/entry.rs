@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use crate::audio::Reader;
-use crate::error::Result;
 use crate::events::Event;
 use crate::features::Features;
 use crate::pipeline::Detection;
@@ -18,10 +16,4 @@ pub struct Entry {
     pub others: Vec<Event>,
     /// Those of its spectrogram. Its sound is kept at their rate at most.
     pub features: Features,
-}
-
-impl Entry {
-    pub fn open(&self) -> Result<Reader> {
-        Reader::open_expanded(&self.path, self.detection.channel, self.detection.time_expansion)
-    }
 }

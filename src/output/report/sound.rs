@@ -32,9 +32,6 @@ const CUTS: [(f64, f64); 9] = [
 const AUDIBLE_RATE: u32 = 48_000;
 const USUAL_RATE: f64 = 24_000.0;
 
-/// A shorter gap between stretches is read through, in seconds.
-const WORTH_SKIPPING: f64 = 10.0;
-
 /// A stretch of a recording.
 #[derive(Debug, Serialize)]
 pub struct Sound {
@@ -91,18 +88,16 @@ impl Excerpts {
         if self.spans.is_empty() {
             return Ok(sounds);
         }
-        let mut reader = entry.open()?;
-        let (recorded, rate) = (reader.sample_rate(), self.rate.min(reader.sample_rate()));
-        for spans in self.spans.chunk_by(|a, b| b.start - a.end < WORTH_SKIPPING) {
-            reader.skip_toward(spans[0].start);
-            audio::excerpts(&mut reader, spans, |index, samples| {
-                let ((emphasis, codes), start) =
-                    (encode(&audio::resample(&samples, recorded, rate)?), spans[index].start);
-                let end = start + codes.len() as f64 / f64::from(rate);
-                sounds.push(Sound { start, end, rate, emphasis, codes: BASE64_STANDARD.encode(codes) });
-                Ok(())
-            })?;
-        }
+        let input = audio::Input::file(&entry.path, entry.detection.time_expansion);
+        let mut reader = input.open(entry.detection.channel)?;
+        let (recorded, rate) = (reader.sample_rate, self.rate.min(reader.sample_rate));
+        audio::sparse_excerpts(&mut reader, &self.spans, |index, samples| {
+            let ((emphasis, codes), start) =
+                (encode(&audio::resample(&samples, recorded, rate)?), self.spans[index].start);
+            let end = start + codes.len() as f64 / f64::from(rate);
+            sounds.push(Sound { start, end, rate, emphasis, codes: BASE64_STANDARD.encode(codes) });
+            Ok(())
+        })?;
         Ok(sounds)
     }
 }

@@ -44,7 +44,7 @@
  *
  * @typedef {object} ReportData
  * @property {string} id Changes with the events.
- * @property {"Sounds" | "Words" | "Alarms"} kind
+ * @property {"Sounds" | "Words" | "Alarms" | "Calls"} kind
  * @property {{name: string, events: number, seconds: number, strata: number[]}[]} classes
  * @property {{centres: number[], step: number, lead: number}[]} scales Hertz at the middle of each band, seconds a column, and the columns before the first.
  * @property {boolean} marked Whether spectrograms come with fragments or tracks.

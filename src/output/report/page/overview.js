@@ -31,6 +31,7 @@ class Overview extends Timeline {
     part("mark").onclick = () => this.setDrawing(!this.drawing);
     const marks = {
       Sounds: "",
+      Calls: "",
       Words: "The lower picture shows the fragments: blue ones were taken for words (orange for a second source), grey ones were rejected, and blank cells were masked.",
       Alarms: "The lower picture shows the tracks of spectral peaks: the blue ones look like an alarm, and the grey ones do not.",
     };

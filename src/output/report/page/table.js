@@ -18,7 +18,7 @@ function columns() {
     { title: "Class", value: (event) => event.label, text: (event) => named(event.label) },
     data.recordings.some((recording) => recording.start) && { title: "Clock time", value: (event) => event.recording.epoch + event.onset || 0, text: (event) => [clockOf(event)] },
     { title: "Start", number: true, value: (event) => event.onset, text: (event) => [stamp(event.onset, 2)] },
-    { title: "Length (s)", number: true, value: (event) => event.offset - event.onset, text: (event) => [(event.offset - event.onset).toFixed(2)] },
+    { title: "Length (s)", number: true, value: (event) => event.offset - event.onset, text: (event) => [(event.offset - event.onset).toFixed(event.offset - event.onset < 0.05 ? 4 : 2)] },
     { title: "Confidence", number: true, value: (event) => event.confidence ?? -1, text: (event) => [shownConfidence(event)] },
     events.some((event) => event.level !== null) && { title: "Level (dB)", number: true, value: (event) => event.level ?? -999, text: (event) => [event.level?.toFixed(1) ?? ""] },
     events.some((event) => event.tones.length) && { title: "Frequencies (Hz)", number: true, value: (event) => event.tones[0] ?? 0, text: (event) => [event.tones.join(", ")] },
@@ -53,9 +53,10 @@ class EventTable {
     /** @type {?Occurrence} */
     this.current = null;
     this.page = 0;
-    /** A sample is quickest to review a class at a time. @type {?Column} */
-    this.order = data.sampled ? this.columns[1] : null;
-    this.sign = 1;
+    const ranked = data.kind === "Calls" && !data.sampled && this.columns.find(({ title }) => title === "Confidence");
+    /** A search is reviewed from its best candidate down, and a sample a class at a time. @type {?Column} */
+    this.order = ranked || (data.sampled ? this.columns[1] : null);
+    this.sign = ranked ? -1 : 1;
     this.headings = this.columns.map((column) => {
       const sort = () => {
         [this.sign, this.order] = [this.order === column ? -this.sign : 1, column];

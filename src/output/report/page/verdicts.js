@@ -10,8 +10,11 @@ const FORMULA_START = /^[=+\-@\s']/;
 /** @param {Occurrence} event */
 const verdictKind = ({ verdict }) => (!verdict ? "none" : PLAIN_VERDICTS.includes(verdict) ? verdict : "other");
 
+/** The same as `seconds_text` of `events`. @param {number} seconds */
+const timeText = (seconds) => seconds.toFixed(Math.round(seconds * 1e5) % 100 ? 5 : 3);
+
 /** @param {string} name @param {number} onset @param {number} offset @param {string} label */
-const keyOf = (name, onset, offset, label) => JSON.stringify([name, onset.toFixed(3), offset.toFixed(3), label]);
+const keyOf = (name, onset, offset, label) => JSON.stringify([name, timeText(onset), timeText(offset), label]);
 
 /** @param {Occurrence} event @returns {Row} */
 function toRow({ recording, onset, offset, label, confidence, verdict, band, weight, stratumSize }) {
@@ -19,8 +22,8 @@ function toRow({ recording, onset, offset, label, confidence, verdict, band, wei
   const stratum = clamp(Math.floor(Math.round((confidence ?? 0) * 1000) / 100), 0, 9);
   return {
     filename: recording.name,
-    onset: onset.toFixed(3),
-    offset: offset.toFixed(3),
+    onset: timeText(onset),
+    offset: timeText(offset),
     event_label: label,
     confidence: String(confidence ?? ""),
     verdict,
