@@ -20,7 +20,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! [`find`], [`alarms`] and [`words`] are three more recognisers, and [`engine`] scores hypotheses for a filter of your own. All
+//! [`find`], [`alarms`] and [`words`] are three more recognisers, [`separate`] gives each source alone, and [`engine`] scores hypotheses for a filter of your own. All
 //! parallel work runs on the current rayon pool, and no result depends on its size. The library never prints or exits.
 //!
 //! The Cargo features `gpu` (the GPU backends) and `cli` (the command, which needs `gpu`) are on by default.
@@ -48,11 +48,13 @@ mod guide;
 mod hmm;
 #[cfg(feature = "cli")]
 mod lab;
+mod masks;
 mod matrix;
 pub mod model;
 #[cfg(feature = "cli")]
 mod output;
 mod pipeline;
+pub mod separate;
 mod sounds;
 pub mod synth;
 pub mod train;

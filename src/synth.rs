@@ -83,21 +83,42 @@ fn chirp(size: f32, rng: &mut impl Rng) -> Vec<f32> {
 
 /// Animals calling from an onset to an offset, over faint hiss, and the truth about them.
 pub fn scene(parts: &[(Animal, f64, f64)], seconds: f64, seed: u64) -> (Vec<f32>, Vec<Event>) {
+    (
+        mixed(parts, seconds, seed, None),
+        parts.iter().map(|&(animal, onset, offset)| Event::new(onset, offset, animal.name())).collect(),
+    )
+}
+
+/// The samples of a scene, or of `only` one animal in it.
+fn mixed(parts: &[(Animal, f64, f64)], seconds: f64, seed: u64, only: Option<Animal>) -> Vec<f32> {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
     let at = |time: f64| (time * f64::from(SAMPLE_RATE)) as usize;
-    let mut samples: Vec<f32> = (0..at(seconds)).map(|_| rng.random_range(-0.002..0.002)).collect();
+    let mut samples: Vec<f32> =
+        (0..at(seconds)).map(|_| rng.random_range(-0.002..0.002) * f32::from(only.is_none())).collect();
     for &(animal, onset, offset) in parts {
-        let calls = animal.calls(offset - onset, rng.random());
+        let calls =
+            animal.calls(offset - onset, rng.random()).into_iter().filter(|_| only.is_none_or(|only| only == animal));
         samples.iter_mut().skip(at(onset)).zip(calls).for_each(|(sum, sample)| *sum += sample);
     }
-    (samples, parts.iter().map(|&(animal, onset, offset)| Event::new(onset, offset, animal.name())).collect())
+    samples
 }
 
 /// The scene of the paper's Figure 3: a dog, then a bird, then both, then the dog. It changes at the figure's frames
 /// 55, 100, 142 and 205, each of 32 ms.
 pub fn figure_3(seed: u64) -> (Vec<f32>, Vec<Event>) {
+    let parts = figure_3_times();
+    scene(&parts, parts[2].2, seed)
+}
+
+/// Each animal of that scene alone.
+pub fn figure_3_parts(seed: u64) -> [(Animal, Vec<f32>); 2] {
+    let parts = figure_3_times();
+    [Animal::Dog, Animal::Bird].map(|animal| (animal, mixed(&parts, parts[2].2, seed, Some(animal))))
+}
+
+fn figure_3_times() -> [(Animal, f64, f64); 3] {
     let [first, second, third, end] = [55.0, 100.0, 142.0, 205.0].map(|frame| frame * 0.032);
-    scene(&[(Animal::Dog, 0.0, first), (Animal::Bird, first, third), (Animal::Dog, second, end)], end, seed)
+    [(Animal::Dog, 0.0, first), (Animal::Bird, first, third), (Animal::Dog, second, end)]
 }
 
 /// Writes a training folder with `clips` individuals of each animal, none of whom is in any scene.

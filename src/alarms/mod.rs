@@ -49,7 +49,7 @@ const WEIGHTS: [[f32; 3]; 3] = [[0.0, 1.0, -0.5], [1.0, 0.0, -1.8], [0.3, 0.8, -
 
 /// Those biases suit a model with one level for each piece, which has heard few other sounds and is too sure. A model
 /// with a local level has heard many, so its log-odds get this back.
-const WARINESS: f32 = 1.8;
+const LOCAL_BIAS: f32 = 1.8;
 
 /// Which system listens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,7 +75,11 @@ impl AlarmDetector {
         let class = model.as_ref().and_then(|model| model.classes().position(|name| name.eq_ignore_ascii_case(LABEL)));
         let net = match (method, model.zip(class)) {
             (Method::Sinusoids, _) => None,
-            (_, Some((model, class))) => Some((Sounds::new(model, options)?, class)),
+            (_, Some((mut model, class))) => {
+                // The sinusoids keep other sounds out, and an alarm is wanted most where it is among them.
+                model.settings.guide.iter_mut().for_each(|guide| guide.wariness = 0.0);
+                Some((Sounds::new(model, options)?, class))
+            }
             (_, None) => {
                 return Err(Error::Invalid(
                     "this method needs a model that was trained on an `alarm` and a `background` folder".into(),
@@ -115,7 +119,7 @@ impl Alarms {
         let [of_net, of_tracks, bias] = WEIGHTS[self.method as usize];
         let wary =
             self.net.as_ref().is_some_and(|(net, _)| matches!(net.model.settings.level, level::Level::Local { .. }));
-        let bias = if wary { bias + of_net * WARINESS } else { bias };
+        let bias = if wary { bias + of_net * LOCAL_BIAS } else { bias };
         let reach = if self.method == Method::Combined { self.features.frames_in(SPREAD) } else { 0 };
         let log_odds = |chance: f32| ((chance + 0.005) / (1.005 - chance)).ln();
         let presence = Matrix::from_shape_fn((tracked.totals.len(), 1), |(frame, _)| {
@@ -125,7 +129,7 @@ impl Alarms {
             f32::from(tracked.totals[frame] > level::SILENCE) * sigmoid(of_net * net + of_tracks * tracks + bias)
         });
         let (totals, tones, marks) = (tracked.totals.clone(), tracked.tones.clone(), tracked.marks.clone());
-        let scores = FrameScores { support: presence.clone(), presence: presence.clone(), totals, tones };
+        let scores = FrameScores { support: presence.clone(), presence: presence.clone(), totals, own: None, tones };
         Inferred { scores, probabilities: presence, marks }
     }
 }

@@ -15,6 +15,7 @@ mod packets;
 mod pcm;
 mod reader;
 mod resample;
+mod stem;
 mod triggered;
 mod wav;
 
@@ -32,6 +33,7 @@ pub use find::{Recording, Skipped, find};
 pub(crate) use input::{Blocks, Input, Summary};
 pub use reader::Reader;
 pub(crate) use resample::Resampler;
+pub(crate) use stem::StemWriter;
 pub use wav::{Encoding, Raw};
 
 use crate::error::{Error, Result};

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use crate::events::read_table_by;
+use crate::model::Model;
 use crate::output::clips::{Selection, cut};
+use crate::separate::Separator;
 use anyhow::{Result, ensure};
 
 use super::files::{LabelColumn, Notes, Reading, ensure_folder, ensure_searched, find};
@@ -29,6 +31,12 @@ pub struct Arguments {
     /// End a clip after this many seconds
     #[arg(long, value_name = "S", default_value_t = 30.0)]
     longest: f64,
+    /// Write each event's class alone, without the other sounds
+    #[arg(long)]
+    alone: bool,
+    /// The model that separates them [default: the built-in one]
+    #[arg(short, long, requires = "alone")]
+    model: Option<PathBuf>,
     #[command(flatten)]
     reading: Reading,
     #[command(flatten)]
@@ -36,13 +44,29 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let &Arguments { ref events, ref inputs, ref output, min_confidence, pad, longest, reading, ref column } =
-        arguments;
+    let &Arguments {
+        ref events,
+        ref inputs,
+        ref output,
+        min_confidence,
+        pad,
+        longest,
+        alone,
+        ref model,
+        reading,
+        ref column,
+    } = arguments;
     ensure_folder(output)?;
     let (channel, time_expansion) = (reading.channel(), reading.expansion.factor);
     let (table, (recordings, unsearched)) = (read_table_by(events, column.name.as_deref())?, find(inputs)?);
-    let outcome =
-        cut(&table, &recordings, output, &Selection { min_confidence, pad, longest, channel, time_expansion })?;
+    let model = alone.then(|| model.as_ref().map_or_else(Model::built_in, Model::load)).transpose()?;
+    let separator = model.map(|model| Separator::new(&model, Default::default(), &Default::default())).transpose()?;
+    let outcome = cut(
+        &table,
+        &recordings,
+        output,
+        &Selection { min_confidence, pad, longest, channel, time_expansion, separator: separator.as_ref() },
+    )?;
     Notes::print_all(outcome.notes.iter().map(|(path, notes)| (path.as_path(), &notes[..])));
     outcome.failures.iter().for_each(show::error);
     let written = count(outcome.written, "clip");

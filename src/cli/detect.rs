@@ -43,10 +43,13 @@ pub struct Arguments {
     /// Also give events that fall short of the model's own rule, so that review can choose a lower threshold
     #[arg(long)]
     doubtful: bool,
+    /// Also give each source's own level, and its ratio to everything else
+    #[arg(long)]
+    levels: bool,
 }
 
 pub fn run(
-    &Arguments { ref job, model: ref path, unknown, max_gap, particles, seed, stream_seconds, doubtful }: &Arguments,
+    &Arguments { ref job, model: ref path, unknown, max_gap, particles, seed, stream_seconds, doubtful, levels }: &Arguments,
 ) -> Result<()> {
     let model = path.as_ref().map_or_else(Model::built_in, Model::load)?;
     // A report always has a lane for other sounds.
@@ -58,6 +61,7 @@ pub fn run(
         unknown,
         max_gap,
         doubtful,
+        levels,
         ..Options::default()
     };
     let protected = Vec::from_iter(path.as_deref());

@@ -21,7 +21,8 @@ const MEASURES: [(&str, Measure); 4] =
 
 const EXAMPLES: &str = "Examples:
   overhear eval truth.tsv found.tsv
-  overhear eval verdicts.tsv found.tsv --precision 0.9 --thresholds thresholds.tsv --plot curves.svg";
+  overhear eval verdicts.tsv found.tsv --precision 0.9 --thresholds thresholds.tsv --plot curves.svg
+  overhear eval --stems parts stems";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -39,6 +40,9 @@ pub struct Arguments {
     /// Give deletions, insertions and total error for each recording instead, as alarms are scored
     #[arg(long, conflicts_with = "words")]
     alarms: bool,
+    /// Score stems instead: TRUTH and DETECTED are folders, with a sub-folder of files named by class for each recording
+    #[arg(long, requires = "detected", conflicts_with_all = ["words", "alarms"])]
+    stems: bool,
     /// The recordings, whose length gives false events an hour [default: as the table beside DETECTED lists them]
     #[arg(long, value_name = "INPUT")]
     audio: Option<PathBuf>,
@@ -60,6 +64,9 @@ fn named_events(path: &Path, column: Option<&str>) -> Result<Table> {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
+    if let Some(separated) = arguments.detected.as_deref().filter(|_| arguments.stems) {
+        return super::eval_stems::run(&arguments.truth, separated, arguments.json);
+    }
     let inputs: Vec<&Path> = [&arguments.truth].into_iter().chain(&arguments.detected).map(PathBuf::as_path).collect();
     let choice = arguments.thresholds.open(&inputs)?;
     let mut truth = named_events(&arguments.truth, arguments.label_column.as_deref())?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::audio::{self, Recording};
 use crate::events::Thresholds;
 use crate::output::{Batch, Destination, Format, Record, Shard, Survey};
-use crate::pipeline::{Detail, Legend, Options, Recogniser, Stages};
+use crate::pipeline::{Detail, Kind, Legend, Options, Recogniser, Stages};
 use anyhow::{Result, bail, ensure};
 use clap::CommandFactory;
 
@@ -19,6 +19,7 @@ use super::show::note;
 use super::terminal::Summary;
 use crate::lab::bench::Size;
 use crate::model::Model;
+use crate::separate::Separator;
 
 #[derive(clap::Args)]
 pub struct Job {
@@ -104,6 +105,9 @@ impl Job {
         let share: Vec<Recording> =
             self.shard.unwrap_or(Shard::WHOLE).deal(&recordings).map(|(_, recording)| recording.clone()).collect();
         let mut survey = Survey::new(&recordings, describe(super::Arguments::command(), &legend, &options.thresholds));
+        if let Some(model) = model.filter(|_| format == Format::Html && legend.kind == Kind::Sounds) {
+            survey.separator = Some(Separator::quickest(model)?.into());
+        }
         survey.recordings.retain(|one| share.binary_search_by(|own| audio::name_order(&own.name, &one.name)).is_ok());
         let Some(destination) = destination else {
             let format = self.format.or(self.output.as_ref().map(|_| format));

@@ -7,6 +7,7 @@ mod clips;
 mod demo;
 mod detect;
 mod eval;
+mod eval_stems;
 mod files;
 mod find;
 mod info;
@@ -16,6 +17,7 @@ mod merge;
 mod mix;
 mod report;
 mod run;
+mod separate;
 mod settings;
 mod show;
 mod simulate;
@@ -65,6 +67,8 @@ enum Command {
     Train(train::Arguments),
     /// Find the sounds in recordings
     Detect(detect::Arguments),
+    /// Write each source of a recording alone, or remove one
+    Separate(separate::Arguments),
     /// Learn and recognise words, in noise
     #[command(subcommand)]
     Words(words::Command),
@@ -137,6 +141,7 @@ fn run(Arguments { command, threads }: Arguments) -> Result<()> {
     match command {
         Command::Find(arguments) => find::run(&arguments),
         Command::Detect(arguments) => detect::run(&arguments),
+        Command::Separate(arguments) => separate::run(&arguments),
         Command::Words(command) => words::run(&command),
         Command::Alarms(arguments) => alarms::run(&arguments),
         Command::Info(arguments) => info::run(&arguments),

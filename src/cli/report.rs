@@ -7,7 +7,10 @@ use anyhow::{Result, bail, ensure};
 use super::files::{LabelColumn, Notes, Output, Reading, ensure_searched, find};
 use super::show::{self, count, note};
 use crate::events::{Names, is_reviewed_mark, read_table_by};
+use crate::model::Model;
 use crate::output::{Redraw, Report, Run, Survey};
+use crate::pipeline::Kind;
+use crate::separate::Separator;
 
 /// Past this many hours, a report of everything is slow to make and too coarse to review.
 const LONG_HOURS: f64 = 24.0;
@@ -40,6 +43,9 @@ pub struct Arguments {
     /// Leave out events of lower confidence
     #[arg(long, value_name = "P", default_value_t = 0.0)]
     min_confidence: f32,
+    /// The model whose classes these are, so that each event can be heard alone [default: the built-in one, if it found them]
+    #[arg(short, long)]
+    model: Option<PathBuf>,
     /// Keep the sound at this rate at most [default: the model's, or 32000, or an ultrasonic recording's own]
     #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1000..=1_000_000))]
     sample_rate: Option<u32>,
@@ -92,12 +98,15 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     lists.iter_mut().flatten().for_each(|events| events.sort_by(|a, b| a.onset.total_cmp(&b.onset)));
     let listed: Vec<_> =
         recordings.iter().zip(lists).filter_map(|(recording, events)| Some((recording, events?))).collect();
-    let survey = known.unwrap_or_else(|| {
+    let mut survey = known.unwrap_or_else(|| {
         let mut survey = Survey::new(&recordings, Run::default());
         survey.recordings.iter_mut().for_each(|one| (one.read, one.note) = (true, String::new()));
         survey
     });
     let run = survey.runs().first().map_or_else(Run::default, |&run| run.clone());
+    let built_in = (run.model == "built-in" && run.kind() == Kind::Sounds).then(Model::built_in);
+    let model = arguments.model.as_ref().map(Model::load).or(built_in).transpose()?;
+    survey.separator = model.as_ref().map(Separator::quickest).transpose()?.map(Into::into);
     let how = Redraw {
         channel: reading.channel().or(run.option("--channel").and_then(|channel| (channel as usize).checked_sub(1))),
         time_expansion: reading.expansion.factor.or(run.option("--time-expansion")),

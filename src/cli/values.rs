@@ -7,7 +7,7 @@ use crate::audio::Encoding;
 use crate::lab::simulate::Generator;
 use crate::output::{By, Format, Measure};
 use crate::train::{Preset, Unlabelled};
-use crate::{alarms, words};
+use crate::{alarms, separate, words};
 
 macro_rules! values {
     ($($type:ty { $($variant:ident $name:literal $help:literal)* })*) => {$(
@@ -33,6 +33,11 @@ values! {
         Frames "frames" "A table for each recording, of every class's probability in every frame"
         Counts "counts" "The number of sources in every frame, its probability, and the classes"
         Html "html" "A self-contained report, with spectrograms and sound"
+    }
+    separate::Method {
+        Combined "combined" "The engine's posterior, guided by the mask network if the model has one"
+        Network "network" "The mask network alone, which is the fastest"
+        Engine "engine" "The engine's posterior alone"
     }
     By {
         Site "site" "The recording's folder"

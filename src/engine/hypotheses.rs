@@ -32,7 +32,7 @@ impl Source {
         u32::from(self.class) << 16 | u32::from(self.component) << 8 | (i32::from(self.gain) + GAIN_BIAS) as u32
     }
 
-    fn unpack(word: u32) -> Self {
+    pub(crate) fn unpack(word: u32) -> Self {
         Self { class: (word >> 16) as u16, component: (word >> 8) as u8, gain: ((word & 255) as i32 - GAIN_BIAS) as i8 }
     }
 }

@@ -66,6 +66,16 @@ impl Engine {
         })
     }
 
+    /// An engine for other Gaussians of the same sizes, which is quicker to open than a new one.
+    pub(crate) fn with_likelihood(&self, likelihood: Likelihood) -> Result<Self> {
+        Ok(Self {
+            #[cfg(feature = "gpu")]
+            gpu: self.gpu.as_ref().map(|gpu| gpu.with_gaussians(&likelihood)).transpose()?,
+            backend: self.backend.clone(),
+            likelihood,
+        })
+    }
+
     /// The backend.
     pub fn backend(&self) -> &Backend {
         &self.backend

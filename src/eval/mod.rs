@@ -4,12 +4,14 @@ mod alarms;
 mod curves;
 mod matching;
 mod segments;
+mod stems;
 
 use std::collections::{BTreeMap, HashMap};
 
 pub use alarms::{AlarmErrors, alarm_errors};
 pub use curves::{Curves, Estimate, Point, curves_from_truth, curves_from_verdicts, threshold_for};
 use serde::Serialize;
+pub use stems::si_sdr;
 
 use crate::error::Result;
 use crate::events::{Event, Names, Table};

@@ -41,6 +41,12 @@ pub struct Event {
     pub confidence: Option<f32>,
     /// The recording's mean power during it, in decibels of full scale, where it was detected.
     pub level_db: Option<f32>,
+    /// The source's own part of that power, where it was separated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_db: Option<f32>,
+    /// The ratio of that part to everything else, in decibels.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snr_db: Option<f32>,
     /// The time of day at its onset, where the recording's start is known.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "with_milliseconds")]
     pub clock_time: Option<Clock>,
@@ -66,8 +72,25 @@ impl Event {
         let [onset, offset] = times.map(|seconds| rounded(seconds, if step < 1e-3 { 1e5 } else { 1e3 }));
         Self {
             confidence: Some(rounded(confidence.into(), 1e3) as f32),
-            level_db: Some(rounded(10.0 * power.max(1e-20).log10(), 10.0) as f32),
+            level_db: Some(decibels(power)),
             ..Self::new(onset, offset, label)
+        }
+    }
+
+    /// Sets its levels from its own mean power and the recording's. A level that it was detected with stays.
+    pub(crate) fn set_source_level(&mut self, own: f64, all: f64) {
+        // No mask is better than 60 dB.
+        let own = own.clamp(1e-6 * all, (1.0 - 1e-6) * all);
+        (self.source_db, self.snr_db) = (Some(decibels(own)), Some(decibels(own / (all - own).max(1e-30))));
+        self.level_db.get_or_insert(decibels(all));
+    }
+
+    /// What it is once its verdict is applied: nothing if that is `wrong`.
+    pub(crate) fn after_review(mut self) -> Option<Self> {
+        match self.review.take().map(|review| review.verdict) {
+            Some(Verdict::Wrong) => None,
+            Some(Verdict::Class(label)) => Some(Self { label, ..self }),
+            _ => Some(self),
         }
     }
 
@@ -79,6 +102,8 @@ impl Event {
             label: label.into(),
             confidence: None,
             level_db: None,
+            source_db: None,
+            snr_db: None,
             clock_time: None,
             frequencies_hz: Vec::new(),
             period_s: None,
@@ -96,6 +121,11 @@ impl Event {
     pub(crate) fn key(&self) -> (i64, i64, &str) {
         ((self.onset * 1e5).round() as i64, (self.offset * 1e5).round() as i64, &self.label)
     }
+}
+
+/// To a tenth.
+fn decibels(power: f64) -> f32 {
+    ((100.0 * power.max(1e-20).log10()).round() / 10.0) as f32
 }
 
 /// A time as tables write it: with three decimals, or with five where it has more, as a bat's call may.

@@ -196,6 +196,8 @@ impl Row<'_> {
         Ok(self.label()?.map(|label| Event {
             confidence,
             level_db: number(columns.level),
+            source_db: number(columns.source[0]),
+            snr_db: number(columns.source[1]),
             clock_time: self.cell(columns.clock).parse().ok(),
             frequencies_hz: self.cell(columns.frequencies).split(' ').filter_map(|hz| hz.parse().ok()).collect(),
             period_s: number(columns.period),

@@ -87,6 +87,6 @@ impl Cutter {
     }
 
     fn sample(&self, frame: usize) -> usize {
-        (frame as f64 * self.features.step() * f64::from(self.sample_rate)).round() as usize
+        self.features.sample_at(frame, self.sample_rate)
     }
 }

@@ -9,7 +9,7 @@ pub use mel::Extractor;
 use serde::{Deserialize, Serialize};
 
 use crate::audio::RATES;
-use crate::error::{Result, within};
+use crate::error::{Error, Result, within};
 
 pub const MAX_BANDS: usize = 256;
 
@@ -65,6 +65,11 @@ impl Features {
         self.frames_in(seconds - self.lead())
     }
 
+    /// The sample at which a frame starts, in a recording at some rate.
+    pub(crate) fn sample_at(&self, frame: usize, sample_rate: u32) -> usize {
+        (frame as f64 * self.step() * f64::from(sample_rate)).round() as usize
+    }
+
     fn lead(&self) -> f64 {
         (self.frame - self.hop) as f64 / 2.0 / f64::from(self.sample_rate)
     }
@@ -84,6 +89,16 @@ impl Features {
     /// The spacing of the FFT's bins.
     pub fn bin_hz(&self) -> f32 {
         self.sample_rate as f32 / self.frame as f32
+    }
+
+    /// The bands that a recording at some rate has, which must be some.
+    pub(crate) fn bands_in(&self, sample_rate: u32) -> Result<usize> {
+        within("the sample rate", sample_rate, *RATES.start(), *RATES.end())?;
+        let (bands, low_hz) = (self.bands_within(sample_rate), self.low_hz);
+        let none = || {
+            format!("a recording at {sample_rate} Hz holds none of the model's bands, which start at {low_hz:.0} Hz")
+        };
+        if bands > 0 { Ok(bands) } else { Err(Error::Invalid(none())) }
     }
 
     /// How many of the bands a recording at `sample_rate` holds. The rest are missing data.

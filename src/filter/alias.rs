@@ -39,6 +39,14 @@ pub fn build(weights: &mut [f32], table: &mut [u32]) {
     }
 }
 
+/// One draw, from 32 random bits.
+#[inline]
+pub fn draw(table: &[u32], random: u32) -> usize {
+    let scaled = u64::from(random) * table.len() as u64;
+    let (column, fraction) = ((scaled >> 32) as usize, scaled as u32 >> ALIAS_BITS);
+    if fraction < table[column] >> ALIAS_BITS { column } else { table[column] as usize % (1 << ALIAS_BITS) }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -3,7 +3,7 @@
 //! It runs in one of two ways. [`batch`] steps particles on the host, and sends them to the engine's `Scorer`.
 //! `resident` runs the shader twin of every step around the engine's likelihood, on a GPU.
 
-mod alias;
+pub mod alias;
 mod batch;
 pub mod dynamics;
 pub mod exact;

@@ -137,7 +137,12 @@ impl Stages for Calls {
             let features = layout.views[matcher.scale.view].features;
             (name.clone(), [matcher.bands.start + 1, matcher.bands.end].map(|band| features.frequency(band as f32)))
         };
-        Legend { features: layout.plan.features, classes: classes.iter().map(class).collect(), kind: Kind::Calls }
+        Legend {
+            features: layout.plan.features,
+            classes: classes.iter().map(class).collect(),
+            kind: Kind::Calls,
+            levels: false,
+        }
     }
 
     fn features(&self, piece: Piece) -> Result<Self::Features> {

@@ -11,6 +11,11 @@ use crate::model::GuideInput;
 
 /// For each frame, the channels of each of `bands` bands. `power` is as recorded, and may lack the top bands.
 pub fn input(settings: &GuideInput, power: &Matrix, bands: usize) -> Matrix {
+    input_after(settings, power, bands, &[])
+}
+
+/// The same for an excerpt, before which each band had fallen as low as `earlier`.
+pub fn input_after(settings: &GuideInput, power: &Matrix, bands: usize, earlier: &[f32]) -> Matrix {
     let &GuideInput { level, log_offset, centre, scale, contrast, context, floor, missing } = settings;
     let levels = level.of(&level::totals(power));
     let compressed = |mut power: Matrix| {
@@ -19,8 +24,14 @@ pub fn input(settings: &GuideInput, power: &Matrix, bands: usize) -> Matrix {
         dispatch!(SimdLevel::best().level, simd => compress(simd, power.cells_mut(), terms));
         power
     };
-    let (relative, floors) =
-        (compressed(power.clone()), floor.map(|[behind, ahead]| compressed(running_floor(power, behind, ahead))));
+    let lowest = |[behind, ahead]: [usize; 2]| {
+        let mut floor = running_floor(power, behind, ahead);
+        for row in floor.row_slices_mut().take(behind) {
+            row.iter_mut().zip(earlier).for_each(|(floor, earlier)| *floor = floor.min(*earlier));
+        }
+        compressed(floor)
+    };
+    let (relative, floors) = (compressed(power.clone()), floor.map(lowest));
     // The contrast is between the powers as recorded, so a change of level does not show in it.
     let mut absolute = relative.clone();
     for (row, level) in absolute.row_slices_mut().zip(&levels) {

@@ -1,32 +1,44 @@
 //! Training the guide by back-propagation.
 
-use ndarray::Zip;
 use rand::prelude::*;
 use rand::rngs::Xoshiro256PlusPlus;
-use rand_distr::StandardNormal;
 use rayon::prelude::*;
 
 use super::layer::Backward;
-use super::muon::orthogonalise;
-use super::network::{Network, Scratch};
+use super::network::Scratch;
+use super::optimiser::Optimiser;
 use crate::matrix::{Matrix, Rows};
-use crate::model::{Activation, GuideSettings, Layer, sigmoid};
+use crate::model::{GuideSettings, sigmoid};
 
-/// A batch is this many shards. They are summed in order, so the thread count cannot change the result.
+/// A batch is this many shards.
 const SHARDS: usize = 8;
-const RATE: f32 = 0.02;
-const WEIGHT_DECAY: f32 = 0.05;
 const DROPOUT: f32 = 26.0 / 256.0;
-const MOMENTUM: f32 = 0.9;
+
+/// Above this chance, an unreviewed frame is more likely a missing label than a mistake.
+const SUSPECTED: f32 = 0.45;
 
 /// What is known of an output in a frame. Where sounds are mixed, the later of these wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Label {
     #[default]
     Absent,
+    /// Nobody has listened, and most such frames lack it. It teaches absence until the network says otherwise.
+    Unreviewed,
     /// It teaches nothing.
     Unsure,
     Present,
+}
+
+impl Label {
+    /// The gradient of the cross-entropy in the log-odds, where the network gives this chance.
+    fn gradient(self, chance: f32) -> f32 {
+        match self {
+            Self::Present => chance - 1.0,
+            Self::Unsure => 0.0,
+            Self::Unreviewed if chance > SUSPECTED => 0.0,
+            Self::Unreviewed | Self::Absent => chance,
+        }
+    }
 }
 
 impl From<bool> for Label {
@@ -42,57 +54,27 @@ pub struct Scene {
 }
 
 /// One thread's share of a batch.
+#[derive(Default)]
 struct Shard {
     gradients: Vec<Backward>,
     scratch: Scratch,
 }
 
-/// One layer's weights, their running mean, which generalises better than they do, and their momentum.
-struct Parameters {
-    weights: Matrix,
-    average: Matrix,
-    momentum: Matrix,
-}
-
 pub struct Learner {
-    network: Network,
-    transposed: Vec<Backward>,
-    parameters: Vec<Parameters>,
-    shards: Vec<Shard>,
+    optimiser: Optimiser,
+    shards: [Shard; SHARDS],
     rng: Xoshiro256PlusPlus,
-    step: usize,
-    steps: usize,
 }
 
 impl Learner {
     /// Random weights, to be trained for `steps` batches.
     pub fn new(guide: &GuideSettings, bands: usize, steps: usize, mut rng: Xoshiro256PlusPlus) -> Self {
-        let layers = guide.plan(bands);
-        let random = |layer: &Layer| {
-            let (variance, bias) = match layer.activation {
-                Activation::Rectified => (1.5, 0.0),
-                Activation::Residual | Activation::Recurrent { .. } => (0.3, 0.0),
-                Activation::Linear => (0.1, -2.0),
-            };
-            let deviation = (variance / layer.fan_in() as f32).sqrt();
-            Matrix::from_shape_fn((layer.fan_in(), layer.outputs), |(row, _)| {
-                if row + 1 == layer.fan_in() { bias } else { deviation * rng.sample::<f32, _>(StandardNormal) }
-            })
-        };
-        let weights: Vec<Matrix> = layers.iter().map(random).collect();
-        let mut transposed = vec![Backward::default(); layers.len()];
-        transposed.iter_mut().zip(&layers).zip(&weights).for_each(|((to, layer), weights)| to.set(layer, weights));
-        let shards =
-            (0..SHARDS).map(|_| Shard { gradients: transposed.clone(), scratch: Scratch::default() }).collect();
-        let network = Network::new(layers, &weights);
-        let start =
-            |weights: Matrix| Parameters { average: weights.clone(), momentum: Matrix::zeros(weights.dim()), weights };
-        Self { network, transposed, parameters: weights.into_iter().map(start).collect(), shards, rng, step: 0, steps }
+        Self { optimiser: Optimiser::new(guide.plan(bands), -2.0, steps, &mut rng), shards: Default::default(), rng }
     }
 
     /// The weights to use, if training stopped now.
     pub fn weights(&self) -> Vec<Matrix> {
-        self.parameters.iter().map(|layer| layer.average.clone()).collect()
+        self.optimiser.weights()
     }
 
     /// Learns from one batch. `draw` makes the scenes of one shard.
@@ -100,41 +82,17 @@ impl Learner {
         let seeds: [u64; SHARDS] = self.rng.random();
         self.shards.par_iter_mut().zip(seeds).with_max_len(1).for_each(|(shard, seed)| {
             let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
-            shard.learn(&self.network, &self.transposed, &draw(&mut rng), DROPOUT, &mut rng);
+            shard.learn(&self.optimiser, &draw(&mut rng), DROPOUT, &mut rng);
         });
-        self.step += 1;
-        let progress = self.step as f32 / self.steps as f32;
-        // The rate warms up, holds for half of the run, and falls. The average is over the last tenth or so.
-        let rate = RATE * (self.step as f32 / 20.0).min(1.0).min((1.05 - progress) / 0.5);
-        let (decay, forgetting) = (1.0 - rate * WEIGHT_DECAY, (10.0 / self.step as f32).min(1.0));
-        let (Network { layers, weights: forward, .. }, shards) = (&mut self.network, &self.shards);
-        let each = self.parameters.par_iter_mut().zip(forward).zip(&mut self.transposed).enumerate().with_max_len(1);
-        each.for_each(|(index, ((Parameters { weights, average, momentum }, forward), transposed))| {
-            // The transposed weights are set again below, so their room can hold the sum.
-            let (layer, sum) = (&layers[index], transposed.zero(&layers[index]));
-            for shard in shards {
-                sum.iter_mut().zip(shard.gradients[index].0.cells()).for_each(|(sum, part)| *sum += part);
-            }
-            let mut update = transposed.get(layer);
-            Zip::from(&mut update).and(momentum).for_each(|gradient, momentum| {
-                *momentum = MOMENTUM * *momentum + *gradient;
-                *gradient += MOMENTUM * *momentum;
-            });
-            orthogonalise(&mut update);
-            Zip::from(&mut *weights).and(average).and(&update).for_each(|weight, average, update| {
-                *weight = decay * *weight - rate * update;
-                *average += forgetting * (*weight - *average);
-            });
-            forward.set(layer, weights);
-            transposed.set(layer, weights);
-        });
+        self.optimiser.step(&self.shards.each_ref().map(|shard| &shard.gradients[..]));
     }
 }
 
 impl Shard {
     /// Finds the gradient of the scenes' cross-entropy, summed over frames and outputs.
-    fn learn(&mut self, network: &Network, weights: &[Backward], scenes: &[Scene], dropout: f32, rng: &mut impl Rng) {
-        self.gradients.iter_mut().zip(&network.layers).for_each(|(gradient, layer)| _ = gradient.zero(layer));
+    fn learn(&mut self, optimiser: &Optimiser, scenes: &[Scene], dropout: f32, rng: &mut impl Rng) {
+        let Optimiser { network, transposed, .. } = optimiser;
+        optimiser.clear(&mut self.gradients);
         for Scene { input, labels } in scenes {
             let log_odds = network.forward(input, &mut self.scratch, Some((dropout, rng)));
             // Bounding the log-odds keeps gradients clear of subnormal numbers, which are slow.
@@ -142,10 +100,10 @@ impl Shard {
             let (mut gradient, stride) = (vec![0.0; chances.len()], network.stride());
             for (frame, labels) in labels.row_slices().enumerate() {
                 for (at, label) in (frame / stride * labels.len()..).zip(labels) {
-                    gradient[at] += [chances[at], 0.0, chances[at] - 1.0][*label as usize];
+                    gradient[at] += label.gradient(chances[at]);
                 }
             }
-            network.backward((gradient, dropout), weights, &mut self.gradients, &mut self.scratch);
+            network.backward((gradient, dropout), transposed, &mut self.gradients, &mut self.scratch, false);
         }
     }
 }
@@ -154,7 +112,8 @@ impl Shard {
 mod tests {
     use super::*;
     use crate::engine::SimdLevel;
-    use crate::model::{Hidden, Model, Output};
+    use crate::guide::network::Network;
+    use crate::model::{Activation, Hidden, Layer, Model, Output};
 
     /// Odd sizes leave partial pools and vectors.
     fn small() -> (GuideSettings, Scene) {
@@ -221,12 +180,18 @@ mod tests {
     /// Compares every `stride`th weight's gradient, on every instruction set, with scratch that is not clean.
     fn check(guide: &GuideSettings, bands: usize, scene: Scene, stride: usize) {
         let mut learner = Learner::new(guide, bands, 10, Xoshiro256PlusPlus::seed_from_u64(3));
-        let (layers, mut weights, scenes) = (learner.network.layers.clone(), learner.weights(), [scene]);
+        let (layers, mut weights, scenes) = (learner.optimiser.network.layers.clone(), learner.weights(), [scene]);
         weights.iter_mut().flatten().for_each(|weight| *weight += learner.rng.random_range(-0.02..0.02));
-        learner.transposed.iter_mut().zip(&layers).zip(&weights).for_each(|((to, layer), from)| to.set(layer, from));
-        let mut network = Network::new(layers.clone(), &weights);
+        learner
+            .optimiser
+            .transposed
+            .iter_mut()
+            .zip(&layers)
+            .zip(&weights)
+            .for_each(|((to, layer), from)| to.set(layer, from));
+        learner.optimiser.network = Network::new(layers.clone(), &weights);
         let (exact, pooled): (Vec<_>, _) =
-            (weights.iter().map(|matrix| matrix.mapv(f64::from)).collect(), network.stride());
+            (weights.iter().map(|matrix| matrix.mapv(f64::from)).collect(), learner.optimiser.network.stride());
         let outputs = |weights: &[Matrix<f64>]| {
             let (values, shape) = (plain(&layers, weights, scenes[0].input.cells()), scenes[0].labels.dim());
             Matrix::from_shape_fn(shape, |(frame, output)| values[frame / pooled * shape.1 + output])
@@ -246,11 +211,11 @@ mod tests {
             .collect();
         assert!((0..layers.len()).all(|layer| slopes.iter().any(|slope| slope.0 == layer && slope.2.abs() > 0.01)));
         for simd in SimdLevel::available() {
-            network.simd = simd;
+            learner.optimiser.network.simd = simd;
             let shard = &mut learner.shards[0];
-            let found = network.outputs(&scenes[0].input, &mut shard.scratch).mapv(f64::from);
+            let found = learner.optimiser.network.outputs(&scenes[0].input, &mut shard.scratch).mapv(f64::from);
             assert!((found - outputs(&exact)).iter().all(|miss| miss.abs() < 1e-4), "{}", simd.name());
-            shard.learn(&network, &learner.transposed, &scenes, 0.0, &mut learner.rng);
+            shard.learn(&learner.optimiser, &scenes, 0.0, &mut learner.rng);
             let gradients: Vec<Matrix> =
                 shard.gradients.iter().zip(&layers).map(|(sums, layer)| sums.get(layer)).collect();
             for &(layer, cell, expected) in &slopes {

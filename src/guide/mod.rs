@@ -1,21 +1,27 @@
-//! The guide: a small convolutional network that gives each source's log-odds in each frame.
+//! The networks. The guide gives each source's log-odds in each frame, and the mask network its share of each cell.
 
 mod buffer;
 mod input;
 mod layer;
 pub mod learn;
+pub mod masker;
+pub mod masker_learn;
 mod muon;
 mod network;
+mod optimiser;
 mod recurrent;
 
-pub use input::input;
+pub use input::{input, input_after};
 use ndarray::Axis;
 use network::{Network, Scratch};
 use rayon::prelude::*;
 
 use crate::error::Result;
-use crate::matrix::Matrix;
+use crate::matrix::{Matrix, Rows, from_cells, moving_average};
 use crate::model::{GuideInput, Model, Output, sigmoid};
+
+/// Other sound makes the guide wary for this many frames to each side.
+const WARY_FRAMES: usize = 32;
 
 /// What the guide says of each frame of a piece.
 #[derive(Clone, Debug)]
@@ -34,6 +40,7 @@ pub struct Guide {
     network: Network,
     input: GuideInput,
     bands: usize,
+    wariness: f32,
     /// The columns of the outputs of each kind.
     sources: Vec<usize>,
     counts: Vec<usize>,
@@ -48,6 +55,7 @@ impl Guide {
 
         Ok(Some(Self {
             input: guide.input,
+            wariness: if settings.unknown { guide.wariness } else { 0.0 },
             bands: settings.features.bands,
             network: Network::new(guide.plan(settings.features.bands), weights),
             sources: guide.columns(settings.source_outputs())?,
@@ -61,10 +69,20 @@ impl Guide {
         input(&self.input, power, self.bands)
     }
 
+    /// Applies [`GuideSettings::wariness`](crate::model::GuideSettings::wariness).
+    fn be_wary(&self, outputs: &mut Matrix) {
+        let Some((&unknown, classes)) = self.sources.split_last().filter(|_| self.wariness > 0.0) else { return };
+        let others = moving_average(&from_cells(1, outputs.column_cells(unknown).map(sigmoid).collect()), WARY_FRAMES);
+        for (row, other) in outputs.row_slices_mut().zip(others) {
+            classes.iter().chain(&self.counts).for_each(|&column| row[column] -= self.wariness * other);
+        }
+    }
+
     /// Takes the [`input`] of each piece.
     pub fn run(&self, batch: &[&Matrix]) -> Vec<Guidance> {
         let run = |scratch: &mut Scratch, input: &&Matrix| {
-            let outputs = self.network.outputs(input, scratch);
+            let mut outputs = self.network.outputs(input, scratch);
+            self.be_wary(&mut outputs);
             let expected = |columns: &[usize]| {
                 outputs.rows().into_iter().map(|row| columns.iter().map(|&at| sigmoid(row[at])).sum()).collect()
             };

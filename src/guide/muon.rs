@@ -6,6 +6,12 @@ use crate::matrix::{Matrix, Rows, product};
 
 /// Brings all of a matrix's singular values near 1, by the Newton-Schulz steps of Jordan and others' Muon.
 pub fn orthogonalise(matrix: &mut Matrix) {
+    if matrix.ncols() > 2 * matrix.nrows() {
+        // The cost grows as the square of the width.
+        let mut tall = matrix.t().as_standard_layout().into_owned();
+        orthogonalise(&mut tall);
+        return matrix.assign(&tall.t());
+    }
     let width = matrix.ncols();
     let norm = matrix.cells().iter().map(|cell| cell * cell).sum::<f32>().sqrt() + 1e-20;
     matrix.cells_mut().iter_mut().for_each(|cell| *cell /= norm);

@@ -96,17 +96,19 @@ impl Network {
     }
 
     /// Adds to the `gradients` of the `weights`, given that of the outputs of a forward pass with this rate of dropout.
+    /// If it goes on `to_input`, it returns the gradient there.
     pub fn backward(
         &self,
         (mut above, dropout): (Vec<f32>, f32),
         weights: &[Backward],
         gradients: &mut [Backward],
         scratch: &mut Scratch,
-    ) {
+        to_input: bool,
+    ) -> Vec<f32> {
         let Scratch { values: [below, _], layers, shared } = scratch;
         for (index, (layer, kept)) in self.layers.iter().zip(layers).enumerate().rev() {
             below.clear();
-            below.resize(if index > 0 { kept.inputs } else { 0 }, 0.0);
+            below.resize(if index > 0 || to_input { kept.inputs } else { 0 }, 0.0);
             add_residual(layer, &above, below);
             if self.drops(index) {
                 above.iter_mut().for_each(|gradient| *gradient *= 1.0 / (1.0 - dropout));
@@ -115,10 +117,11 @@ impl Network {
                 recurrent::backward(layer.inputs, &kept.sums, &kept.states, &mut above);
             }
             let (shape, seen) = ((layer, &weights[index]), (&kept.padded, &kept.routes[..]));
-            let (gradient, wanted) = (&mut gradients[index], (index > 0).then_some(&mut below[..]));
+            let (gradient, wanted) = (&mut gradients[index], (index > 0 || to_input).then_some(&mut below[..]));
             dispatch!(self.simd.level, simd => layer::backward(simd, shape, seen, &above, gradient, wanted, shared));
             std::mem::swap(&mut above, below);
         }
+        above
     }
 
     /// Dropout acts where frames have lost their bands.

@@ -21,6 +21,9 @@ pub struct GuideSettings {
     pub slope: f32,
     /// The share of the expected number of sources that is the guide's own count, rather than the sum over classes.
     pub count_share: f32,
+    /// Among other sounds the classes are far rarer than training can make them. There, their log-odds fall by this.
+    #[serde(default)]
+    pub wariness: f32,
 }
 
 /// The network sees `(ln(power + log_offset) - centre) / scale`, where powers are relative to an even share of the
@@ -43,6 +46,14 @@ pub struct GuideInput {
 impl GuideInput {
     pub fn channels(&self) -> usize {
         2 + usize::from(self.floor.is_some())
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        let &Self { level, log_offset, centre, scale, contrast, context, floor, missing } = self;
+        level.check()?;
+        all_within("the reach of a network's floor", floor.into_iter().flatten(), 1, 1024)?;
+        all_within("a scale in a network's input", [log_offset, scale], 1e-9, 100.0)?;
+        all_within("an input of a network", [centre, contrast, missing, context as f32], -1e3, 1e3)
     }
 }
 
@@ -134,27 +145,8 @@ impl Layer {
 
 impl GuideSettings {
     /// The layers from `bands` band powers to the outputs.
-    pub fn plan(&self, mut bands: usize) -> Vec<Layer> {
-        let (mut layers, mut inputs) = (Vec::new(), self.input.channels());
-        let dense = |inputs, outputs, activation| Layer { inputs, outputs, activation, ..Layer::POINTWISE };
-        for &hidden in &self.layers {
-            let width = bands * inputs;
-            let layer = match hidden {
-                Hidden::Convolution { channels, pool } => {
-                    Layer { bands, taps: [3, 3], pool, ..dense(inputs, channels, Activation::Rectified) }
-                }
-                Hidden::Dense { channels } => dense(width, channels, Activation::Rectified),
-                Hidden::Residual { dilation } => {
-                    Layer { taps: [3, 1], dilation, ..dense(width, width, Activation::Residual) }
-                }
-                Hidden::Recurrent { gate_bias } => dense(width, 2 * width, Activation::Recurrent { gate_bias }),
-            };
-            bands = layer.bands.div_ceil(layer.pool[1]);
-            inputs = if matches!(hidden, Hidden::Recurrent { .. }) { width } else { layer.outputs };
-            layers.push(layer);
-        }
-        layers.push(dense(bands * inputs, self.outputs.len(), Activation::Linear));
-        layers
+    pub fn plan(&self, bands: usize) -> Vec<Layer> {
+        plan(&self.layers, [bands, self.input.channels()], self.outputs.len())
     }
 
     pub fn columns(&self, wanted: impl IntoIterator<Item = Output>) -> Result<Vec<usize>> {
@@ -166,31 +158,59 @@ impl GuideSettings {
     }
 
     pub(super) fn check(&self, bands: usize, weights: &[Matrix]) -> Result<()> {
-        let GuideInput { level, log_offset, centre, scale, contrast, context, floor, missing } = self.input;
-        level.check()?;
-        all_within("the reach of the guide's floor", floor.into_iter().flatten(), 1, 1024)?;
-        all_within("a scale in the guide", [log_offset, scale, self.limit, self.slope], 1e-9, 100.0)?;
-        all_within("a weight in the fusion", [self.weight, self.count_share], 0.0, 100.0)?;
-        all_within("an input of the guide", [centre, contrast, missing, context as f32], -1e3, 1e3)?;
-        for hidden in &self.layers {
-            match *hidden {
-                Hidden::Convolution { channels, pool } => {
-                    within("a size in the guide", channels, 1, 512).and(all_within("a pool in the guide", pool, 1, 8))
-                }
-                Hidden::Dense { channels: size } | Hidden::Residual { dilation: size } => {
-                    within("a size in the guide", size, 1, 512)
-                }
-                Hidden::Recurrent { gate_bias } => within("a gate's bias", gate_bias, -10.0, 10.0),
-            }?;
-        }
-        within("the layers in the guide", self.layers.len(), 0, 20)?;
-        let layers = self.plan(bands);
-        same_size("layers in the guide", weights.len(), layers.len())?;
-        for (layer, weights) in layers.iter().zip(weights) {
-            same_size("inputs to a layer of the guide", weights.nrows(), layer.fan_in())?;
-            same_size("outputs of a layer of the guide", weights.ncols(), layer.outputs)?;
-            all_within("a weight of the guide", weights.iter().copied(), -1e3, 1e3)?;
-        }
-        Ok(())
+        self.input.check()?;
+        all_within("a scale in the guide", [self.limit, self.slope], 1e-9, 100.0)?;
+        all_within("a weight in the fusion", [self.weight, self.count_share, self.wariness], 0.0, 100.0)?;
+        check_layers(&self.layers)?;
+        check_weights(&self.plan(bands), weights)
     }
+}
+
+/// Hidden layers over some bands and channels, and then a linear one.
+pub(super) fn plan(hidden: &[Hidden], [mut bands, mut inputs]: [usize; 2], outputs: usize) -> Vec<Layer> {
+    let mut layers = Vec::new();
+    let dense = |inputs, outputs, activation| Layer { inputs, outputs, activation, ..Layer::POINTWISE };
+    for &hidden in hidden {
+        let width = bands * inputs;
+        let layer = match hidden {
+            Hidden::Convolution { channels, pool } => {
+                Layer { bands, taps: [3, 3], pool, ..dense(inputs, channels, Activation::Rectified) }
+            }
+            Hidden::Dense { channels } => dense(width, channels, Activation::Rectified),
+            Hidden::Residual { dilation } => {
+                Layer { taps: [3, 1], dilation, ..dense(width, width, Activation::Residual) }
+            }
+            Hidden::Recurrent { gate_bias } => dense(width, 2 * width, Activation::Recurrent { gate_bias }),
+        };
+        bands = layer.bands.div_ceil(layer.pool[1]);
+        inputs = if matches!(hidden, Hidden::Recurrent { .. }) { width } else { layer.outputs };
+        layers.push(layer);
+    }
+    layers.push(dense(bands * inputs, outputs, Activation::Linear));
+    layers
+}
+
+pub(super) fn check_layers(layers: &[Hidden]) -> Result<()> {
+    for hidden in layers {
+        match *hidden {
+            Hidden::Convolution { channels, pool } => {
+                within("a size in a network", channels, 1, 512).and(all_within("a pool in a network", pool, 1, 8))
+            }
+            Hidden::Dense { channels: size } | Hidden::Residual { dilation: size } => {
+                within("a size in a network", size, 1, 512)
+            }
+            Hidden::Recurrent { gate_bias } => within("a gate's bias", gate_bias, -10.0, 10.0),
+        }?;
+    }
+    within("the layers in a network", layers.len(), 0, 20)
+}
+
+pub(super) fn check_weights(layers: &[Layer], weights: &[Matrix]) -> Result<()> {
+    same_size("layers in a network", weights.len(), layers.len())?;
+    for (layer, weights) in layers.iter().zip(weights) {
+        same_size("inputs to a layer of a network", weights.nrows(), layer.fan_in())?;
+        same_size("outputs of a layer of a network", weights.ncols(), layer.outputs)?;
+        all_within("a weight of a network", weights.iter().copied(), -1e3, 1e3)?;
+    }
+    Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod container;
 mod guide;
+mod masker;
 mod migrate;
 mod mixture;
 mod settings;
@@ -12,6 +13,7 @@ use std::path::Path;
 
 pub(crate) use container::FORMAT_VERSION;
 pub(crate) use guide::{Activation, GuideInput, GuideSettings, Hidden, Layer, Output};
+pub(crate) use masker::MaskerSettings;
 pub use mixture::{Density, Mixture};
 pub(crate) use mixture::{MAX_CLASSES, MAX_COMPONENTS, MAX_POWER, MAX_SPREAD, MIN_POWER};
 pub(crate) use settings::{Class, Confidence, Floor, Moves, Readout, Rule, Settings, Smoothing, sigmoid};
@@ -33,8 +35,9 @@ pub struct Model {
     pub(crate) settings: Settings,
     /// A mixture for each class, and then one for the unknown source if there is one.
     pub(crate) mixtures: Vec<Mixture>,
-    /// The weights of each layer of the guide.
+    /// The weights of each layer of the guide, and of the mask network.
     pub(crate) guide: Vec<Matrix>,
+    pub(crate) masker: Vec<Matrix>,
 }
 
 impl Model {
@@ -106,8 +109,10 @@ impl Model {
             })
         };
         let mixtures = (0..settings.sources()).map(mixture).collect::<Result<_>>()?;
-        let guide = (0..).map_while(|layer: usize| tensors.matrix(&format!("guide.{layer}")).ok()).collect();
-        let model = Self { settings, mixtures, guide };
+        let layers = |network: &str| {
+            (0..).map_while(|layer: usize| tensors.matrix(&format!("{network}.{layer}")).ok()).collect()
+        };
+        let model = Self { settings, mixtures, guide: layers("guide"), masker: layers("masker") };
         model.check()?;
         Ok(model)
     }
@@ -115,8 +120,10 @@ impl Model {
     /// The bytes of its file.
     pub fn to_bytes(&self) -> Vec<u8> {
         let weights: Vec<Matrix> = self.mixtures.iter().map(|mixture| from_cells(1, mixture.weights.clone())).collect();
-        let mut tensors: Vec<_> =
-            self.guide.iter().enumerate().map(|(layer, weights)| (format!("guide.{layer}"), weights)).collect();
+        let mut tensors = Vec::new();
+        for (network, layers) in [("guide", &self.guide), ("masker", &self.masker)] {
+            tensors.extend(layers.iter().enumerate().map(|(layer, weights)| (format!("{network}.{layer}"), weights)));
+        }
         for (source, (mixture, weights)) in self.mixtures.iter().zip(&weights).enumerate() {
             let Mixture { means, variances, transitions, .. } = mixture;
             let parts =
@@ -149,6 +156,9 @@ impl Model {
         if let Some(guide) = &settings.guide {
             guide.check(settings.features.bands, &self.guide)?;
             guide.columns(settings.source_outputs())?;
+        }
+        if let Some(masker) = &settings.masker {
+            masker.check(settings.features.bands, settings.classes.len(), &self.masker)?;
         }
         let mut names = HashSet::new();
         for class in &settings.classes {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::guide::{GuideSettings, Output};
+use super::masker::MaskerSettings;
 use super::mixture::Density;
 use crate::error::{Result, all_within, within};
 use crate::features::Features;
@@ -34,6 +35,7 @@ pub struct Settings {
     pub density: Density,
     pub floor: Option<Floor>,
     pub guide: Option<GuideSettings>,
+    pub masker: Option<MaskerSettings>,
     /// A hypothesis's log-weight gains this much for each of its sources.
     pub source_bias: f32,
     /// And this much more for the unknown source.

@@ -1,5 +1,6 @@
 //! Cutting events out of their recordings, into class folders that `train` reads.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -9,9 +10,13 @@ use crate::audio::{self, Input, Recording};
 use crate::error::{Error, Result, within};
 use crate::events::{Event, Names, Table};
 use crate::file::{fitted, safe_name};
+use crate::separate::Separator;
 
 /// The seconds on each side of a label that marks a point.
 const POINT_PAD: f64 = 1.0;
+
+/// The seconds on each side of a clip that separating it looks at.
+const CONTEXT: f64 = 2.0;
 
 /// The room left in a clip's name for its onset, a counter and the extension.
 const ENDING_BYTES: usize = 24;
@@ -20,7 +25,7 @@ const ENDING_BYTES: usize = 24;
 const MOMENT: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Selection {
+pub struct Selection<'a> {
     /// Events of lower confidence are left out. Those with none are kept.
     pub min_confidence: f32,
     /// Seconds to add at each end.
@@ -31,6 +36,8 @@ pub struct Selection {
     pub channel: Option<usize>,
     /// How many times slower than life files play, where their metadata does not say.
     pub time_expansion: Option<u32>,
+    /// With this, a clip holds its class alone.
+    pub separator: Option<&'a Separator>,
 }
 
 #[derive(Debug, Default)]
@@ -50,6 +57,12 @@ pub fn cut(table: &Table, recordings: &[Recording], folder: &Path, options: &Sel
     within("the least confidence", options.min_confidence, 0.0, 1.0)?;
     within("the padding in seconds", options.pad, 0.0, 60.0)?;
     within("a clip's length in seconds", options.longest, 0.01, 600.0)?;
+    let mut labels = table.values().flatten().map(|event| &event.label);
+    if let Some(label) = labels.find(|label| options.separator.is_some_and(|separator| !separator.knows(label))) {
+        return Err(Error::Invalid(format!(
+            "the model has no class {label:?} to separate: name the one that has with -m"
+        )));
+    }
     let names = Names::new(recordings.iter().map(|recording| recording.name.as_str()));
     let ledger = Ledger::open(folder)?;
     let cut_one = |(name, events): (&String, &Vec<Event>)| {
@@ -79,7 +92,7 @@ fn cut_recording(
     outcome: &mut Outcome,
 ) -> Result<()> {
     let is_wanted = |event: &&Event| event.confidence.is_none_or(|confidence| confidence >= options.min_confidence);
-    let events: Vec<&Event> = events.iter().filter(is_wanted).collect();
+    let (all, events) = (events, events.iter().filter(is_wanted).collect::<Vec<_>>());
     let span = |event: &&Event| {
         let pad = if event.onset == event.offset { options.pad.max(POINT_PAD) } else { options.pad };
         (event.onset - pad).max(0.0)..event.offset.min(event.onset + options.longest) + pad
@@ -87,8 +100,18 @@ fn cut_recording(
     let input = Input::file(&recording.path, options.time_expansion);
     let mut reader = input.open(options.channel)?;
     let (sample_rate, name) = (reader.sample_rate, fitted(&safe_name(&recording.name), ENDING_BYTES));
-    audio::excerpts(&mut reader, &events.iter().map(span).collect::<Vec<_>>(), |index, samples| {
+    let context = if options.separator.is_some() { CONTEXT } else { 0.0 };
+    let wide: Vec<_> =
+        events.iter().map(span).map(|span| (span.start - context).max(0.0)..span.end + context).collect();
+    audio::excerpts(&mut reader, &wide, |index, mut samples| {
         let Event { label, onset, .. } = events[index];
+        if let Some(separator) = options.separator {
+            let mut stems = separator.excerpt((&samples, sample_rate), wide[index].start, all.iter())?;
+            let Range { start, end } = span(&events[index]);
+            let [from, to] =
+                [start, end].map(|seconds| ((seconds - wide[index].start) * f64::from(sample_rate)).round() as usize);
+            samples = stems.classes.remove(label).into_iter().flatten().take(to).skip(from).collect();
+        }
         if samples.is_empty() {
             return Err(Error::content(&recording.path, format!("there is no audio in the event at {onset} s")));
         }

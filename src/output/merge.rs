@@ -108,7 +108,8 @@ impl Merged {
         } else {
             Kind::Sounds
         };
-        let legend = Legend { kind, ..Legend::none() };
+        let legend =
+            Legend { kind, levels: all.values().flatten().any(|event| event.source_db.is_some()), ..Legend::none() };
         Ok(Self {
             legend,
             names,

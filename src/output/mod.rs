@@ -14,6 +14,7 @@ mod raven;
 mod report;
 mod shard;
 mod sites;
+pub mod stems;
 mod summary;
 mod survey;
 mod tables;

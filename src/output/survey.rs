@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::events::{Event, Table, defuse, has_columns, read_sheet};
 use crate::file::{AtomicFile, FileKind, percent_encoded, start_of};
 use crate::pipeline::{Detection, Kind};
+use crate::separate::Separator;
 
 const HEADER: [&str; 10] =
     ["filename", "site", "start", "duration_s", "read", "note", "model", "model_rate_hz", "classes", "settings"];
@@ -66,6 +67,8 @@ pub struct Surveyed {
 #[derive(Clone, Debug, Default)]
 pub struct Survey {
     pub recordings: Vec<Surveyed>,
+    /// The model that found the events, if it is at hand, with which a report can play each alone.
+    pub separator: Option<Arc<Separator>>,
 }
 
 impl Survey {
@@ -159,7 +162,7 @@ impl Survey {
 
     fn sorted(mut recordings: Vec<Surveyed>) -> Self {
         recordings.sort_by(|a, b| name_order(&a.name, &b.name));
-        Self { recordings }
+        Self { recordings, separator: None }
     }
 
     fn position(&self, name: &str) -> Option<usize> {

@@ -6,12 +6,13 @@ use serde::Serialize;
 
 use super::{Format, Record};
 use crate::events::{Event, defuse, seconds_text, unquoted};
-use crate::pipeline::Kind;
+use crate::pipeline::{Kind, Legend};
 
-pub fn header(kind: Kind) -> impl Iterator<Item = &'static str> {
+pub fn header(&Legend { kind, levels, .. }: &Legend) -> impl Iterator<Item = &'static str> + use<> {
     let own: &[&str] = match kind {
         Kind::Alarms => &["frequencies_hz", "period_s"],
         Kind::Calls => &["low_hz", "high_hz"],
+        _ if levels => &["source_db", "snr_db"],
         Kind::Sounds | Kind::Words => &[],
     };
     "filename onset offset event_label confidence level_db clock_time".split(' ').chain(own.iter().copied())
@@ -33,7 +34,8 @@ pub fn row(out: &mut impl Write, format: Format, cells: impl IntoIterator<Item =
     rows(out, format, [cells])
 }
 
-pub fn delimited(out: &mut impl Write, format: Format, kind: Kind, record: &Record) -> io::Result<()> {
+pub fn delimited(out: &mut impl Write, format: Format, legend: &Legend, record: &Record) -> io::Result<()> {
+    let decibels = |level: Option<f32>| level.map(|level| format!("{level:.1}")).unwrap_or_default();
     let cells = |event: &Event| {
         [
             defuse(&record.name),
@@ -41,16 +43,17 @@ pub fn delimited(out: &mut impl Write, format: Format, kind: Kind, record: &Reco
             seconds_text(event.offset),
             defuse(&event.label),
             event.confidence.map(|confidence| format!("{confidence:.3}")).unwrap_or_default(),
-            event.level_db.map(|level| format!("{level:.1}")).unwrap_or_default(),
+            decibels(event.level_db),
             event.clock_time.map(|clock| format!("{clock:.3}")).unwrap_or_default(),
         ]
         .into_iter()
-        .chain(match kind {
+        .chain(match legend.kind {
             Kind::Alarms => vec![
                 event.frequencies_hz.iter().map(f32::to_string).collect::<Vec<_>>().join(" "),
                 event.period_s.map(|period| format!("{period:.2}")).unwrap_or_default(),
             ],
             Kind::Calls => event.band_hz.map_or_else(Default::default, |band| band.map(|hz| hz.to_string())).into(),
+            _ if legend.levels => [event.source_db, event.snr_db].map(decibels).into(),
             Kind::Sounds | Kind::Words => Vec::new(),
         })
     };

@@ -21,7 +21,7 @@ pub struct Writer<'a, W: Write> {
 impl<'a, W: Write> Writer<'a, W> {
     pub fn new(mut out: W, format: Format, legend: &'a Legend) -> io::Result<Self> {
         match format {
-            Format::Tsv | Format::Csv => tables::row(&mut out, format, tables::header(legend.kind)),
+            Format::Tsv | Format::Csv => tables::row(&mut out, format, tables::header(legend)),
             Format::Raven => tables::row(&mut out, format, raven::HEADER),
             Format::Counts => tables::row(&mut out, format, frames::COUNTS_HEADER),
             Format::Jsonl | Format::Audacity | Format::Frames | Format::Html => Ok(()),
@@ -38,7 +38,7 @@ impl<'a, W: Write> Writer<'a, W> {
     pub fn write(&mut self, record: &Record) -> io::Result<()> {
         let (out, detection) = (&mut self.out, &record.detection);
         match self.format {
-            Format::Tsv | Format::Csv => tables::delimited(out, self.format, self.legend.kind, record)?,
+            Format::Tsv | Format::Csv => tables::delimited(out, self.format, self.legend, record)?,
             Format::Jsonl => tables::jsonl(out, self.legend.kind, record)?,
             Format::Audacity => tables::audacity(out, record)?,
             Format::Raven => raven::selections(out, self.legend, record, self.before)?,

@@ -7,8 +7,8 @@ use rayon::prelude::*;
 use super::detection::levels;
 use super::options::Options;
 use super::stages::{Piece, Plan, Stages};
-use crate::audio::{self, Blocks, Input, RATES, Summary};
-use crate::error::{Error, Result, within};
+use crate::audio::{self, Blocks, Input, Summary};
+use crate::error::Result;
 use crate::features::{Cut, Cutter, Extractor, MARGIN};
 use crate::matrix::{Matrix, Rows};
 
@@ -91,16 +91,6 @@ impl<'a, S: Stages> Batches<'a, S> {
 }
 
 impl<S: Stages> FrontEnd<S> {
-    /// The bands that a recording at some rate has, which must be some.
-    pub fn bands(&self, sample_rate: u32) -> Result<usize> {
-        within("the sample rate", sample_rate, *RATES.start(), *RATES.end())?;
-        let (bands, low_hz) = (self.plan.features.bands_within(sample_rate), self.plan.features.low_hz);
-        let none = || {
-            format!("a recording at {sample_rate} Hz holds none of the model's bands, which start at {low_hz:.0} Hz")
-        };
-        if bands > 0 { Ok(bands) } else { Err(Error::Invalid(none())) }
-    }
-
     /// Decodes up to `quota` pieces. Other threads start on each as soon as it is decoded.
     fn read<'a>(&self, input: &'a Input, (number, open): &mut Source<'a>, quota: usize) -> Part<S::Features> {
         let places: Vec<_> = (0..quota).map(|_| OnceLock::new()).collect();
@@ -109,7 +99,7 @@ impl<S: Stages> FrontEnd<S> {
                 Some(open) => open,
                 None => {
                     let (blocks, Plan { features, core, margin, .. }) = (input.open(self.options.channel)?, self.plan);
-                    self.bands(blocks.sample_rate).map_err(|cause| input.error(cause))?;
+                    features.bands_in(blocks.sample_rate).map_err(|cause| input.error(cause))?;
                     let cutter = Cutter::new(features, blocks.sample_rate, core, margin);
                     open.insert((blocks, cutter))
                 }
@@ -143,7 +133,7 @@ impl<S: Stages> FrontEnd<S> {
         };
         let core = core.start.min(power.nrows())..core.end.min(power.nrows());
         let levels = levels(&power.copy_rows(core.clone()));
-        let (frames, bands) = (core.len(), self.bands(sample_rate)?);
+        let (frames, bands) = (core.len(), self.plan.features.bands_in(sample_rate)?);
         Ok(Extracted {
             features: self.stages.features(Piece { number, first, samples, power, bands, core })?,
             frames,

@@ -56,7 +56,7 @@ pub struct Listener<S: Stages> {
 
 impl<S: Stages> Listener<S> {
     pub(super) fn new(front: Arc<FrontEnd<S>>, sample_rate: u32) -> Result<Self> {
-        front.bands(sample_rate)?;
+        front.plan.features.bands_in(sample_rate)?;
         Ok(Self {
             resamplers: Vec::new(),
             sample_rate,
@@ -131,7 +131,7 @@ impl<S: Stages> Listener<S> {
         let channels: Vec<&[f32]> = self.recent.iter().map(|recent| &recent[..length.min(recent.len())]).collect();
         let (samples, power) =
             (downmix(&channels, plan.features.sample_rate).into_owned(), self.power.copy_rows(0..seen));
-        let (number, first, bands) = (self.pieces, self.first, self.front.bands(self.sample_rate)?);
+        let (number, first, bands) = (self.pieces, self.first, self.front.plan.features.bands_in(self.sample_rate)?);
         let features = stages.features(Piece { number, first, samples, power, bands, core: self.done..end })?;
         stages.infer(&[&features])?.iter().for_each(|inferred| self.decoder.push(&inferred.scores));
         self.power = self.power.copy_rows(forgotten..self.power.nrows());

@@ -17,4 +17,4 @@ pub use live::{Listener, Update};
 pub use options::Options;
 pub use recogniser::Recogniser;
 pub use stages::{Decoder, Inferred, Kind, Legend, Piece, Plan, Stages};
-pub use threshold::{FrameScores, ThresholdDecoder};
+pub use threshold::{FrameScores, LEVELS, ThresholdDecoder};

@@ -31,6 +31,8 @@ pub struct Options {
     pub unknown: bool,
     /// The longest pause within an event, in seconds, if not each class's own.
     pub max_gap: Option<f64>,
+    /// Whether each event gets its source's own level, which takes separating them.
+    pub levels: bool,
     /// What to keep besides events.
     pub detail: Detail,
 }

@@ -104,13 +104,16 @@ pub struct Legend {
     /// Each class's name, and the lowest and highest hertz of most of its power.
     pub classes: Vec<(String, [f32; 2])>,
     pub kind: Kind,
+    /// Whether events have their sources' own levels.
+    #[serde(default)]
+    pub levels: bool,
 }
 
 impl Legend {
     /// For classes that could be at any frequency.
     pub fn new(kind: Kind, features: Features, labels: impl IntoIterator<Item = String>) -> Self {
         let classes = labels.into_iter().map(|label| (label, [features.low_hz, features.high_hz])).collect();
-        Self { features, classes, kind }
+        Self { features, classes, kind, levels: false }
     }
 
     /// For events that come from no model. It serves the tsv, csv, jsonl and audacity formats.

@@ -10,7 +10,7 @@ use crate::matrix::Matrix;
 use crate::model::{Class, Confidence, Settings};
 
 /// The shares of a class's threshold at which it is looked for: all of it, and then less and less for doubtful events.
-const LEVELS: [f32; 4] = [1.0, 0.6, 0.3, 0.1];
+pub const LEVELS: [f32; 4] = [1.0, 0.6, 0.3, 0.1];
 
 /// The answer for some consecutive frames.
 #[derive(Clone, Debug)]
@@ -21,6 +21,8 @@ pub struct FrameScores {
     pub support: Matrix,
     /// The recording's power.
     pub totals: Vec<f32>,
+    /// Each class's own part of that, if the sources were separated.
+    pub own: Option<Matrix>,
     /// The sinusoids that would describe an event, in order of frame.
     pub tones: Vec<Tone>,
 }
@@ -44,6 +46,7 @@ struct Open {
     frames: usize,
     presence: f64,
     power: f64,
+    own: Option<f64>,
     tones: Vec<Tone>,
     /// Whether it holds an event of a higher level, which stands in its place.
     superseded: bool,
@@ -93,12 +96,14 @@ impl ThresholdDecoder {
         // Calibration has no truth about sounds outside the classes.
         let fitted = if class.name == UNKNOWN { Confidence::PLAIN } else { self.confidence };
         let confidence = fitted.of(fitted.terms((open.presence / frames) as f32, offset - onset));
-        (open.end - open.start >= class.rule.shortest).then(|| Event {
+        let mut event = (open.end - open.start >= class.rule.shortest).then(|| Event {
             frequencies_hz: if open.tones.is_empty() { Vec::new() } else { tones::frequencies(&open.tones) },
             period_s: tones::period(&open.tones)
                 .map(|frames| (frames * self.features.step() as f32 * 100.0).round() / 100.0),
             ..Event::detected([onset, offset], self.features.step(), &class.name, confidence, open.power / frames)
-        })
+        })?;
+        open.own.inspect(|own| event.set_source_level(own / frames, open.power / frames));
+        Some(event)
     }
 }
 
@@ -116,6 +121,9 @@ impl Decoder for ThresholdDecoder {
                         open.frames += 1;
                         open.presence += f64::from(frames.presence[[row, class]]);
                         open.power += f64::from(total);
+                        if let Some(own) = frames.own.as_ref().and_then(|own| own.get([row, class])) {
+                            *open.own.get_or_insert(0.0) += f64::from(*own);
+                        }
                         let (frame, now) = (
                             self.frame - open.start,
                             &frames.tones[frames.tones.partition_point(|tone| tone.frame < row)..],

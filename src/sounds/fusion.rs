@@ -62,7 +62,7 @@ pub fn fuse(
         presence.row_slice_mut(row).fill(0.0);
         support.row_slice_mut(row).fill(0.0);
     }
-    FrameScores { presence, support, totals: piece.totals[core].to_vec(), tones: Vec::new() }
+    FrameScores { presence, support, totals: piece.totals[core].to_vec(), own: None, tones: Vec::new() }
 }
 
 /// Applies [`Smoothing::distrust`] to a frame.

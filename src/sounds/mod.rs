@@ -1,6 +1,7 @@
 //! Counting and naming overlapping sounds: features, guide, filter and decoder.
 
 pub mod fusion;
+mod levels;
 pub mod normalise;
 
 use std::sync::{Arc, OnceLock};
@@ -14,6 +15,7 @@ use crate::error::{Error, Result, within};
 use crate::events::UNKNOWN;
 use crate::filter::{Filter, Posterior, Stream};
 use crate::guide::Guide;
+use crate::masks::{Masks, Method};
 use crate::model::{Class, Model, Rule};
 use crate::pipeline::{
     FrameScores, Inferred, Kind, Legend, Options, Piece, Plan, Recogniser, Stages, ThresholdDecoder,
@@ -42,6 +44,7 @@ impl Detector {
 pub struct Sounds {
     pub(crate) model: Model,
     guide: Option<Guide>,
+    masks: Option<Masks>,
     filter: Filter,
     /// The CPU's filter, once it has taken over, and why it did.
     spare: OnceLock<(Filter, String)>,
@@ -67,7 +70,9 @@ impl Sounds {
             classes.iter_mut().for_each(|class| class.rule.gap = features.frames_in(seconds));
         }
         let (classes, options) = (classes.into(), options.clone());
-        Ok(Self { guide: Guide::of(&model)?, filter, spare: OnceLock::new(), classes, options, model })
+        let masks =
+            options.levels.then(|| Masks::new(&model, Method::quickest(&model), &options.backend, None)).transpose()?;
+        Ok(Self { guide: Guide::of(&model)?, masks, filter, spare: OnceLock::new(), classes, options, model })
     }
 
     fn filter(&self) -> &Filter {
@@ -104,7 +109,7 @@ impl Stages for Sounds {
     fn legend(&self) -> Legend {
         let class = |(index, class): (usize, &Class)| (class.name.clone(), self.model.frequency_range(index));
         let classes = self.classes.iter().enumerate().map(class).collect();
-        Legend { features: self.model.settings.features, classes, kind: Kind::Sounds }
+        Legend { features: self.model.settings.features, classes, kind: Kind::Sounds, levels: self.masks.is_some() }
     }
 
     fn features(&self, piece: Piece) -> Result<Normalised> {
@@ -118,14 +123,15 @@ impl Stages for Sounds {
         let streams = pieces().map(|(piece, guidance)| stream(settings, piece, guidance, self.options.seed));
         let posteriors = self.run_filter(&streams.collect::<Vec<_>>())?;
         let fused = pieces().zip(posteriors).map(|((piece, guidance), posterior)| {
-            let scores = fuse(settings, piece, guidance, &posterior);
+            let mut scores = fuse(settings, piece, guidance, &posterior);
+            let own = |masks: &Masks| levels::own_power(masks, (piece, &scores), &self.classes, &self.options);
+            scores.own = self.masks.as_ref().map(own).transpose()?;
             if self.options.unknown {
-                scores.with_class(&salience(settings, piece, guidance, &posterior))
-            } else {
-                scores
+                scores = scores.with_class(&salience(settings, piece, guidance, &posterior));
             }
+            Ok(Inferred { probabilities: scores.presence.clone(), scores, marks: None })
         });
-        Ok(fused.map(|scores| Inferred { probabilities: scores.presence.clone(), scores, marks: None }).collect())
+        fused.collect()
     }
 
     fn decoder(&self) -> ThresholdDecoder {
@@ -135,7 +141,8 @@ impl Stages for Sounds {
 
     fn fingerprint(&self) -> String {
         let bytes = self.model.to_bytes();
-        format!("{:08x}-{} {} {:?}", crc32fast::hash(&bytes), bytes.len(), self.options.unknown, self.options.max_gap)
+        let Options { unknown, max_gap, levels, .. } = self.options;
+        format!("{:08x}-{} {unknown} {max_gap:?} {levels}", crc32fast::hash(&bytes), bytes.len())
     }
 
     fn backend(&self) -> (Backend, Option<&str>) {

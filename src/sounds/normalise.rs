@@ -18,6 +18,8 @@ pub struct Normalised {
     pub core: Range<usize>,
     /// Each frame's power as recorded.
     pub totals: Vec<f32>,
+    /// Its power in the bands that the recording has.
+    pub power: Matrix,
     /// What the guide sees, if there is one.
     pub input: Matrix,
     /// The power in the mixtures' bands that the recording has, and its floor, both relative to the level.
@@ -53,12 +55,13 @@ pub fn normalise(settings: &Settings, &Piece { number, ref power, bands, ref cor
         grouped.iter_mut().for_each(|power| *power = *power / level + log_offset);
     }
     let present = past - unused..totals.len();
-    let [input, grouped, floor] =
-        [input, grouped, floor].map(|all| if present.start > 0 { all.copy_rows(present.clone()) } else { all });
+    let [power, input, grouped, floor] =
+        [power, input, grouped, floor].map(|all| if present.start > 0 { all.copy_rows(present.clone()) } else { all });
     Normalised {
         number,
         core: core.start - past..core.end - past,
         totals: totals[present].to_vec(),
+        power,
         input,
         grouped,
         floor,

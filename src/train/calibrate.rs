@@ -26,10 +26,6 @@ const CLASS_MARGIN: f64 = 0.03;
 /// Fewer particles than detection uses rank the candidates as well, in a quarter of the time.
 const PARTICLES: usize = 256;
 
-/// In fitting confidence, a false event in a sparse scene counts this often. Training recordings were chosen for their
-/// classes, and a survey has far more of other sounds, and stranger ones.
-const FALSE_WEIGHT: f32 = 5.0;
-
 /// One thing to choose: its candidate values, and how to set it.
 type Choice = (&'static [f32], fn(&mut Candidate, f32));
 
@@ -121,11 +117,8 @@ impl<'a> Calibration<'a> {
                 for candidate in
                     choice.0.iter().map(|&value| best.with(choice, value, self.durations)).collect::<Vec<_>>()
                 {
-                    // Without a guide, the search on a few clips ends worse than it began if these two may move.
-                    let weights = |settings: &Settings| (settings.moves.temper, settings.source_bias);
-                    let allowed =
-                        best.settings.guide.is_some() || weights(&candidate.settings) == weights(&best.settings);
-                    if allowed && candidate.settings != best.settings {
+                    // Without a guide, a search of these on a few clips ends worse than it began.
+                    if best.settings.guide.is_some() && candidate.settings != best.settings {
                         let filtered = self.filter(&candidate.settings)?;
                         let (candidate, gained) = self.with_threshold(candidate, &filtered);
                         if gained > merit + MARGIN {
@@ -152,9 +145,8 @@ impl<'a> Calibration<'a> {
         settings.confidence = Confidence::PLAIN;
         let found: Vec<_> =
             self.fused(&settings, &posteriors).map(|scores| ThresholdDecoder::events(&settings, &scores)).collect();
-        let weight = |scene: &ValidationScene| if scene.sparse { FALSE_WEIGHT } else { 1.0 };
         settings.confidence = confidence::fit(
-            self.scenes.iter().zip(&found).map(|(scene, found)| (&scene.truth[..], &found[..], weight(scene))),
+            self.scenes.iter().zip(&found).map(|(scene, found)| (&scene.truth[..], &found[..], scene.false_weight)),
         );
         let held_out = HeldOut::new(self.scenes, &found, &settings);
         Ok((settings, held_out))

@@ -98,7 +98,7 @@ fn examples(entry: &Entry, extractor: &Extractor) -> Result<Vec<Example>> {
 /// The parts of a recording round its spans, and round the stretches in which a class, or all, is known to be absent.
 fn reviewed(mut whole: Example, absent: impl Iterator<Item = (Option<usize>, Range<usize>)>) -> Vec<Example> {
     let frames = whole.power.nrows();
-    whole.exceptions.push(Exception { class: None, frames: 0..frames, label: Label::Unsure });
+    whole.exceptions.push(Exception { class: None, frames: 0..frames, label: Label::Unreviewed });
     whole.exceptions.extend(absent.map(|(class, frames)| Exception { class, frames, label: Label::Absent }));
     let mut wanted = vec![false; frames];
     for known in whole.spans.iter().map(|span| &span.frames).chain(whole.exceptions[1..].iter().map(|one| &one.frames))

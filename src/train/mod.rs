@@ -12,6 +12,7 @@ mod example;
 mod features;
 mod labels;
 mod listing;
+mod machines;
 mod mixtures;
 mod negatives;
 mod noise;
@@ -19,6 +20,7 @@ mod presets;
 mod report;
 mod scenes;
 mod site;
+mod stems;
 mod synthetic;
 mod validation;
 mod words;
@@ -35,6 +37,7 @@ pub use features::Overrides;
 pub use listing::{Counts, Listing, Unlabelled};
 use negatives::Negatives;
 use noise::Noise;
+use presets::Material;
 pub use presets::Preset;
 use rand::prelude::*;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -47,6 +50,7 @@ use crate::error::{Error, Result, within};
 use crate::features::{Extractor, Features};
 use crate::guide::Guide;
 use crate::guide::learn::Learner;
+use crate::guide::masker_learn::MaskLearner;
 use crate::model::{Model, Settings};
 
 /// The sounds that the unknown source's mixture is fitted to.
@@ -61,6 +65,9 @@ const CALIBRATED_AT: f32 = 0.45;
 
 /// The share of them that come before the guide hears the user's sites.
 const SITE_FROM: f32 = 0.4;
+
+/// The mask network learns from one batch for this many of the guide's.
+const MASK_SHARE: usize = 4;
 
 /// How to train.
 #[derive(Clone, Debug, Default)]
@@ -125,12 +132,16 @@ pub fn train(listing: &Listing, options: &Options, progress: impl Fn(Progress) +
     let on_file = || progress("reading", read.fetch_add(1, Ordering::Relaxed) + 1, listing.entries.len());
     let extractor = Extractor::new(features)?;
     let (examples, site) = (corpus::load(listing, &extractor, on_file)?, site::sample(listing, &extractor, on_file)?);
-    let settings =
-        presets::settings(options, features, &listing.classes, examples.iter().any(|example| !example.isolated));
+    let material = Material { continuous: examples.iter().any(|example| !example.isolated), sites: !site.is_empty() };
+    let settings = presets::settings(options, features, &listing.classes, material);
     if options.preset == Preset::Paper {
         let mixtures = mixtures::fit_all(&settings, &examples.iter().collect::<Vec<_>>(), &[], options.seed);
         let report = report::report(&settings, &examples, None);
-        return Ok(Trained { model: Model { settings, mixtures, guide: Vec::new() }, ablated: None, report });
+        return Ok(Trained {
+            model: Model { settings, mixtures, guide: Vec::new(), masker: Vec::new() },
+            ablated: None,
+            report,
+        });
     }
     // Entering the pool once saves waking it for every batch.
     rayon::scope(|_| learn_and_calibrate(settings, [examples, site], options, &progress))
@@ -164,7 +175,7 @@ fn learn_and_calibrate(
         let rng = &mut Xoshiro256PlusPlus::seed_from_u64(options.seed);
         let others: Vec<Example> = (0..UNKNOWN_EXAMPLES).map(|_| negatives.sample(classes, rng)).collect();
         let mixtures = mixtures::fit_all(&settings, examples, &others, options.seed);
-        let mut model = Model { mixtures, guide: Vec::new(), settings };
+        let mut model = Model { mixtures, guide: Vec::new(), masker: Vec::new(), settings };
         let Some(learner) = &mut learner else { return Ok(model) };
         let round = total.div_ceil(ROUNDS).max(LEAST_ROUND);
         for first in steps.clone().step_by(round) {
@@ -203,8 +214,34 @@ fn learn_and_calibrate(
             ablated.map(|start| calibration.choose(&start, || options.go_on()).map(|chosen| chosen.0)).transpose()?;
     }
     let report = report::report(&settings, &examples, held_out.as_ref());
-    let model = learn(&all, &sounds, halfway..total, settings)?;
-    Ok(Trained { ablated: ablated.map(|settings| Model { settings, ..model.clone() }), model, report })
+    let mut model = learn(&all, &sounds, halfway..total, settings)?;
+    let ablated = ablated.map(|settings| Model { settings, ..model.clone() });
+    let negatives = Negatives::new(&world, &sounds, &all, &noise, &model.settings);
+    learn_masks(&mut model, &all, &negatives, (total.div_ceil(MASK_SHARE), options.seed), progress)?;
+    Ok(Trained { ablated, model, report })
+}
+
+/// Gives a model that has a guide a mask network too.
+fn learn_masks(
+    model: &mut Model,
+    examples: &[&Example],
+    negatives: &Negatives,
+    (steps, seed): (usize, u64),
+    progress: &impl Fn(&'static str, usize, usize) -> Result<()>,
+) -> Result<()> {
+    let Some(masker) = model.settings.guide.as_ref().map(presets::masker) else { return Ok(()) };
+    let (bands, classes) = (model.settings.features.bands, model.settings.classes.len());
+    let (isolated, recordings) =
+        (stems::isolated(examples, classes), examples.iter().copied().filter(|example| !example.isolated));
+    let (pool, recordings) =
+        (Pool::new(&Vec::from_iter(&isolated), &[], negatives, &model.settings), Vec::from_iter(recordings));
+    let mut learner = MaskLearner::new(&masker, [bands, classes], steps, Xoshiro256PlusPlus::seed_from_u64(seed));
+    for done in 0..steps {
+        learner.step(|rng| stems::draw(&pool, &recordings, &masker, rng));
+        progress("training the masks", done, steps)?;
+    }
+    (model.masker, model.settings.masker) = (learner.weights(), Some(masker));
+    Ok(())
 }
 
 /// Batches for the guide: more for more examples, but fewer than in proportion.

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 
 use super::augment::{Augmentation, Mix, decibels, log_uniform};
 use super::example::Example;
+use super::machines;
 use super::noise::Noise;
 use super::synthetic;
 use super::world::{Sound, World, words};
@@ -31,6 +32,12 @@ const MAX_CALLS: usize = 400;
 const SYNTHETIC: usize = 640;
 const SYNTHETIC_SHARE: f32 = 0.35;
 
+/// Synthetic machines are only ever beds.
+const MACHINES: usize = 400;
+
+/// Falling water. As a negative it would teach a model of rain to miss rain.
+const LIKE_RAIN: &str = "fountain river shower stream waterfall";
+
 /// What a class that sounds like the synthetic tones might be called.
 const TONES: &str = "alarm beep buzzer hum siren tone whistle";
 
@@ -47,6 +54,7 @@ pub struct Negatives<'a> {
     world: &'a World,
     pub noise: &'a Noise,
     sources: Vec<Source<'a>>,
+    machines: Vec<Example>,
     /// How often each is drawn before any is known to be hard.
     priors: Vec<f32>,
     /// Whether each is long and holds its level, as a stream or an engine does.
@@ -57,12 +65,19 @@ pub struct Negatives<'a> {
 
 /// The world's sounds, but for those named like a class: a model of cats must not learn to ignore them.
 pub fn unlike_classes<'a>(world: &'a World, settings: &Settings) -> Vec<&'a Sound> {
-    world.sounds.par_iter().filter(|sound| is_unlike(&sound.name, settings)).collect()
+    let taken = class_words(settings);
+    world.sounds.par_iter().filter(|sound| is_unlike(&sound.name, &taken)).collect()
 }
 
-fn is_unlike(name: &str, settings: &Settings) -> bool {
-    let own: HashSet<String> = words(name).collect();
-    !settings.classes.iter().flat_map(|class| words(&class.name)).any(|word| own.contains(&word))
+/// The words of the classes' names, and of the sounds that the bands cannot tell from them.
+fn class_words(settings: &Settings) -> HashSet<String> {
+    let mut all: HashSet<String> = settings.classes.iter().flat_map(|class| words(&class.name)).collect();
+    all.extend(words(if all.contains("rain") { LIKE_RAIN } else { "" }));
+    all
+}
+
+fn is_unlike(name: &str, taken: &HashSet<String>) -> bool {
+    words(name).all(|word| !taken.contains(&word))
 }
 
 impl<'a> Negatives<'a> {
@@ -84,7 +99,8 @@ impl<'a> Negatives<'a> {
         let (mut priors, mut sources): (Vec<f32>, Vec<_>) =
             sounds.iter().map(|sound| (prior(sound), Source::Model(sound))).unzip();
         let mut synthetic = synthetic::negatives(&noise.features, SYNTHETIC, sounds.len() as u64);
-        if is_unlike(TONES, settings) {
+        let taken = class_words(settings);
+        if is_unlike(TONES, &taken) {
             let tone = |number: usize| {
                 noise.tone(PART_FRAMES, &mut Xoshiro256PlusPlus::seed_from_u64((sounds.len() + number) as u64))
             };
@@ -120,22 +136,26 @@ impl<'a> Negatives<'a> {
             .enumerate()
             .map(|(number, source)| !synthetic.contains(&number) && source.is_steady(world, noise))
             .collect();
-        let mut negatives = Self { world, noise, sources, priors, steady, tables: [None, None] };
+        let machine = |number: usize| {
+            let rng = &mut Xoshiro256PlusPlus::seed_from_u64((sounds.len() + number) as u64);
+            Example::clip(&machines::machine(noise, PART_FRAMES, rng), None, usize::MAX, 0)
+        };
+        let count = if is_unlike(machines::NAMES, &taken) { MACHINES } else { 0 };
+        let machines = (0..count).into_par_iter().filter_map(machine).collect();
+        let mut negatives = Self { world, noise, machines, sources, priors, steady, tables: [None, None] };
         negatives.weigh(&vec![0.0; negatives.sources.len()]);
         negatives
     }
 
-    /// Hard negative mining: a sound that the guide takes for a class is drawn more often. A steady one gains less, since a
-    /// waterfall that is taken for rain would teach the guide to miss rain. Steady sounds
-    /// are beds far more than events, since their abrupt ends come from how they were cut.
+    /// Hard negative mining: a sound that the guide takes for a class is drawn more often. A steady one gains less, since
+    /// it may be all but the same as a steady class. Those are seldom events, as their abrupt ends come from the cutting.
     fn weigh(&mut self, hardness: &[f32]) {
         let table = |bed: bool| {
             let weight = |(number, source): (usize, &Source)| {
                 self.priors[number]
                     * match (self.steady[number], bed) {
-                        (true, true) => 1.0 + 10.0 * hardness[number].min(0.3),
+                        (true, true) => 1.5 + 15.0 * hardness[number].min(0.3),
                         (true, false) => 0.1,
-
                         (false, true) if source.frames() < BED_FRAMES => 0.0,
                         (false, _) => 1.0 + 20.0 * hardness[number].min(0.3),
                     }
@@ -177,15 +197,24 @@ impl<'a> Negatives<'a> {
         mix.add(&example, &how);
     }
 
-    /// Adds a place: up to two beds, often a rumble, and a few sounds that each come once or many times, as a chorus or a machine does.
-    pub fn add_place(&self, mix: &mut Mix, rng: &mut impl Rng) {
+    /// Adds the background of a place: up to two beds, and often a machine or a rumble.
+    pub fn add_beds(&self, mix: &mut Mix, rng: &mut impl Rng) {
         let (frames, beds) = (mix.power.nrows(), [0, 0, 1, 1, 1, 2][rng.random_range(..6usize)]);
         (0..beds).for_each(|_| self.add(mix, true, rng.random_range(-12.0..0.0), rng));
-        if rng.random_bool(0.45) {
+        if let Some(machine) = self.machines.choose(rng).filter(|_| rng.random_bool(0.25)) {
+            let mut how = Augmentation::altered(machine, 0..machine.power.nrows(), frames, rng);
+            how.throughout(machine.power.nrows(), frames, rng);
+            how.gain *= decibels(rng.random_range(-6.0..12.0));
+            mix.add(machine, &how);
+        } else if rng.random_bool(0.35) {
             mix.power.scaled_add(decibels(rng.random_range(-8.0..14.0)), &self.noise.rumble(frames, rng));
         }
+    }
 
-        for _ in 0..[0, 1, 1, 1, 2, 3][rng.random_range(usize::from(beds == 0)..6)] {
+    /// Adds a few sounds that each come once or many times, as in a chorus.
+    pub fn add_events(&self, mix: &mut Mix, rng: &mut impl Rng) {
+        let frames = mix.power.nrows();
+        for _ in 0..[0, 0, 1, 1, 1, 1, 2, 3][rng.random_range(..8usize)] {
             let Some(source) = self.draw(false, rng) else { return };
             let (example, mut how) = self.play(source, frames, false, rng);
             let (gain, length) = (how.gain * decibels(rng.random_range(-8.0..10.0)), example.power.nrows() as f32);
@@ -249,7 +278,8 @@ impl<'a> Negatives<'a> {
 
 /// Whether a sound is long enough for a bed, and mostly within 6 dB of one level.
 pub fn holds_level(power: &Matrix) -> bool {
-    let [low, high] = [0.2, 0.8].map(|share| level::quantile(level::totals(power), share));
+    let totals = level::totals(power);
+    let [low, high] = [0.2, 0.8].map(|share| level::quantile(totals.iter().copied(), share));
     power.nrows() >= BED_FRAMES && low > decibels(-6.0) * high
 }
 

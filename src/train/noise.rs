@@ -15,7 +15,7 @@ const FRAMES: usize = 4096;
 /// they do in a recording.
 pub struct Noise {
     pub features: Features,
-    extractor: Extractor,
+    pub extractor: Extractor,
     /// Each band's centre and width in hertz.
     pub centres: Vec<f32>,
     pub widths: Vec<f32>,

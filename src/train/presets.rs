@@ -4,8 +4,8 @@ use super::Options;
 use crate::features::level::{Level, Reference};
 use crate::features::{CORE, Features, MARGIN};
 use crate::model::{
-    Class, Confidence, Density, Floor, GuideInput, GuideSettings, Hidden, Moves, Output, Readout, Rule, Settings,
-    Smoothing,
+    Class, Confidence, Density, Floor, GuideInput, GuideSettings, Hidden, MaskerSettings, Moves, Output, Readout, Rule,
+    Settings, Smoothing,
 };
 
 /// A family of settings.
@@ -21,8 +21,16 @@ pub enum Preset {
 /// The frames before each that its level and floor are taken from. After it they take a second, which a live feed can wait for.
 const LOOK_BEHIND: usize = 128;
 
-/// `continuous` says that the material is whole recordings rather than clips.
-pub fn settings(options: &Options, features: Features, names: &[String], continuous: bool) -> Settings {
+/// What there is to learn from, besides clips.
+#[derive(Clone, Copy, Debug)]
+pub struct Material {
+    /// Whole recordings with labels.
+    pub continuous: bool,
+    /// Unlabelled recordings of the user's sites.
+    pub sites: bool,
+}
+
+pub fn settings(options: &Options, features: Features, names: &[String], material: Material) -> Settings {
     let classes = |rule: Rule| names.iter().map(|name| Class { name: name.clone(), rule }).collect();
     let paper = Settings {
         features,
@@ -35,6 +43,7 @@ pub fn settings(options: &Options, features: Features, names: &[String], continu
         density: Density::Linear,
         floor: None,
         guide: None,
+        masker: None,
         source_bias: 0.0,
         unknown_bias: 0.0,
         moves: Moves::paper(names.len()),
@@ -46,7 +55,7 @@ pub fn settings(options: &Options, features: Features, names: &[String], continu
         return paper;
     }
     // Alone, the filter needs a low floor to hear steady rain. With a guide, the floor may explain most of a steady sound.
-    let (temper, guide_share, ceiling) = if options.no_guide { (0.12, 0.0, 0.01) } else { (0.08, 0.6, 0.5) };
+    let (temper, guide_share, ceiling) = if options.no_guide { (0.1, 0.0, 0.01) } else { (0.08, 0.6, 0.5) };
     let change = if options.no_guide { 0.1 } else { 0.05 };
     let ahead = features.frames_in(1.0).clamp(1, 64);
     Settings {
@@ -56,10 +65,10 @@ pub fn settings(options: &Options, features: Features, names: &[String], continu
         unknown: true,
         density: Density::Log,
         floor: Some(Floor { quantile: 0.05, to_mean: 2.0, spread: 0.3, log_offset: 2e-3, ceiling }),
-        guide: (!options.no_guide).then(|| guide(names, continuous, ahead)),
-        source_bias: if options.no_guide { -0.13 } else { 0.0 },
+        guide: (!options.no_guide).then(|| guide(names, material, ahead)),
+        source_bias: if options.no_guide { -0.07 } else { 0.0 },
         // The unknown source is so broad that, without a guide to hold it back, it would stand in for the classes.
-        unknown_bias: if options.no_guide { -1.0 } else { 0.0 },
+        unknown_bias: if options.no_guide { -3.0 } else { 0.0 },
         moves: Moves {
             max_sources: (names.len() + 1).min(4),
             birth: change,
@@ -84,7 +93,7 @@ pub fn settings(options: &Options, features: Features, names: &[String], continu
     }
 }
 
-fn guide(names: &[String], continuous: bool, ahead: usize) -> GuideSettings {
+fn guide(names: &[String], Material { continuous, sites }: Material, ahead: usize) -> GuideSettings {
     let mut layers = [(16, [2, 2]), (32, [2, 2]), (64, [1, 4])]
         .map(|(channels, pool)| Hidden::Convolution { channels, pool })
         .to_vec();
@@ -117,7 +126,23 @@ fn guide(names: &[String], continuous: bool, ahead: usize) -> GuideSettings {
         limit: 12.0,
         slope: 0.6,
         count_share: 0.6,
+        // A guide that has heard the real surroundings knows how rare the classes are in them.
+        wariness: if continuous || sites { 0.0 } else { 2.0 },
     }
+}
+
+/// A mask network that sees what a guide does.
+pub fn masker(guide: &GuideSettings) -> MaskerSettings {
+    let mut context = [(16, [2, 2]), (32, [1, 2]), (32, [1, 2])]
+        .map(|(channels, pool)| Hidden::Convolution { channels, pool })
+        .to_vec();
+    context.extend([
+        Hidden::Dense { channels: 96 },
+        Hidden::Residual { dilation: 1 },
+        Hidden::Residual { dilation: 2 },
+    ]);
+    context.extend([Hidden::Recurrent { gate_bias: -1.5 }, Hidden::Residual { dilation: 4 }]);
+    MaskerSettings { input: guide.input, context, added: 7, cells: vec![16; 2] }
 }
 
 /// The same settings, with the likelihood's weight at zero.

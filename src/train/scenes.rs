@@ -23,7 +23,7 @@ pub struct Pool<'a> {
     pub negatives: &'a Negatives<'a>,
     /// For each class, the examples that hold it.
     pub by_class: Vec<Vec<&'a Example>>,
-    /// Those that are labelled throughout, and the stretches of others in which a class was rejected.
+    /// The recordings, and the stretches of them in which a class was rejected.
     recordings: Vec<&'a Example>,
     rejected: Vec<(&'a Example, Range<usize>)>,
     /// The clips in which a class holds its level.
@@ -48,7 +48,7 @@ impl<'a> Pool<'a> {
             classes.sort_unstable();
             classes.dedup();
             classes.into_iter().for_each(|class| by_class[class].push(example));
-            recordings.extend((!example.isolated && example.exceptions.is_empty()).then_some(example));
+            recordings.extend((!example.isolated).then_some(example));
             let absent = example.exceptions.iter().filter(|exception| exception.label == Label::Absent);
             rejected.extend(absent.map(|exception| (example, exception.frames.clone())));
         }
@@ -80,6 +80,9 @@ impl<'a> Pool<'a> {
         let hiss = if rng.random_bool(0.1) { -75.0 } else { rng.random_range(-45.0..-18.0) };
         let mut mix = self.negatives.quiet(frames, self.by_class.len(), hiss, rng);
 
+        // A scene is cut from a longer recording, whose floor most of its sounds were no part of. Without that past, a
+        // class would too often be the background, and every steady noise would be taken for one.
+        let mut earlier = lowest(&mix.power);
         let sparse = rng.random_bool(if continuous { 0.15 } else { 0.45 });
         let own_site = !self.site.is_empty()
             && rng.random_bool(if sparse {
@@ -96,7 +99,7 @@ impl<'a> Pool<'a> {
         } else if let Some(example) = self.site.choose(rng).filter(|_| own_site) {
             mix.add(example, &Augmentation::altered(example, 0..example.power.nrows(), frames, rng));
             sources = sources.min(1);
-        } else if let Some(clip) = self.steady.choose(rng).filter(|_| sparse && rng.random_bool(0.04)) {
+        } else if let Some(clip) = self.steady.choose(rng).filter(|_| sparse && rng.random_bool(0.08)) {
             // A class is the bed, as rain is for hours. Otherwise only other sounds would be heard without their start.
             let mut how = Augmentation::altered(clip, 0..clip.power.nrows(), frames, rng);
             how.throughout(clip.power.nrows(), frames, rng);
@@ -105,8 +108,13 @@ impl<'a> Pool<'a> {
                 self.negatives.add(&mut mix, false, rng.random_range(-9.0..3.0), rng);
             }
             sources = sources.min(usize::from(rng.random_bool(0.4)));
+            earlier.clear();
         } else if sparse && rng.random_bool(0.95) {
-            self.negatives.add_place(&mut mix, rng);
+            self.negatives.add_beds(&mut mix, rng);
+            if rng.random_bool(0.8) {
+                earlier = lowest(&mix.power);
+            }
+            self.negatives.add_events(&mut mix, rng);
         } else if continuous && !sparse {
             sources = usize::from(rng.random_bool(0.75));
             if let Some(example) = self.recordings.choose(rng).filter(|_| sources == 0 || rng.random_bool(0.5)) {
@@ -119,6 +127,12 @@ impl<'a> Pool<'a> {
             self.negatives.add(&mut mix, rng.random(), rng.random_range(-9.0..0.0), rng);
         }
 
+        if continuous || own_site || rng.random_bool(0.17) {
+            earlier.clear();
+        } else if let Some(clip) = self.steady.choose(rng).filter(|_| !sparse && rng.random_bool(0.5)) {
+            let gain = decibels(rng.random_range(-12.0..0.0));
+            earlier.iter_mut().zip(&clip.spectrum).for_each(|(floor, power)| *floor += gain * power);
+        }
         // A recording brings other sound with it, so it is added before that is measured.
         let classes = rand::seq::index::sample(rng, self.by_class.len(), sources.min(self.by_class.len()));
         let chosen: Vec<_> =
@@ -146,11 +160,11 @@ impl<'a> Pool<'a> {
             mix.power =
                 mix.power.slice(s![.., ..rng.random_range(all.div_ceil(3)..=all)]).as_standard_layout().into_owned();
         }
-        self.label(mix, &other)
+        self.label(mix, &other, &earlier)
     }
 
     /// Adds an example at a level in decibels, with an event of the class, if one is given, in the mixture.
-    fn add_example(&self, mix: &mut Mix, example: &Example, class: Option<usize>, level: f32, rng: &mut impl Rng) {
+    pub fn add_example(&self, mix: &mut Mix, example: &Example, class: Option<usize>, level: f32, rng: &mut impl Rng) {
         let (frames, length) = (mix.power.nrows(), example.power.nrows());
         let span = example.spans.iter().filter(|span| class.is_none_or(|class| span.class == class)).choose(rng);
         let mut how = Augmentation::altered(example, span.map_or(0..length, |span| span.frames.clone()), frames, rng);
@@ -187,7 +201,7 @@ impl<'a> Pool<'a> {
     }
 
     /// Labels every output. `other` is the mixture before the clips of classes were added.
-    fn label(&self, Mix { power, labels: classes }: Mix, other: &Mix) -> Scene {
+    fn label(&self, Mix { power, labels: classes }: Mix, other: &Mix, earlier: &[f32]) -> Scene {
         let (totals, others) = (level::totals(&power), level::totals(&other.power));
         let (levels, salient) = (self.settings.level.of(&totals), stands_out(&other.power, &totals));
         let GuideSettings { outputs, input, .. } =
@@ -200,6 +214,7 @@ impl<'a> Pool<'a> {
             for (label, output) in labels.iter_mut().zip(outputs).skip(classes.len()) {
                 *label = match *output {
                     Output::AtLeast(least) if (present + 1..=possible).contains(&least) => Label::Unsure,
+                    Output::AtLeast(least) if present < least && count(Label::Unreviewed) >= least => Label::Unreviewed,
                     Output::AtLeast(least) => Label::from(present >= least),
                     Output::Unknown => Label::from(others[frame] > 0.03 * levels[frame]),
                     Output::Salient if other.labels.row_slice(frame).iter().all(|&label| label == Label::Absent) => {
@@ -209,8 +224,14 @@ impl<'a> Pool<'a> {
                 };
             }
         }
-        Scene { input: guide::input(input, &power, self.settings.features.bands), labels }
+        Scene { input: guide::input_after(input, &power, self.settings.features.bands, earlier), labels }
     }
+}
+
+/// The floor of each band at the start of a mixture.
+fn lowest(power: &Matrix) -> Vec<f32> {
+    let frames = power.nrows().min(64);
+    level::running_floor(&power.copy_rows(0..frames), frames, frames).row_slice(0).to_vec()
 }
 
 /// The frames near those in which some range of bands is 9 dB above its usual power, and is not lost in the `totals`.

@@ -21,11 +21,17 @@ const HEARINGS: usize = 5;
 /// Past this many frames of each kind, more would cost time and settle nothing further.
 const MAX_FRAMES: usize = 48 * DENSE;
 
+/// Training material was chosen for its classes, and a survey has far more of other sounds, and stranger ones. So in a
+/// sparse scene a false event counts this often: for a model of labelled recordings, and for one of clips.
+const FALSE_WEIGHTS: [f32; 2] = [5.0, 40.0];
+
 pub struct ValidationScene {
     pub power: Matrix,
     pub truth: Vec<Event>,
     /// Whether it is mostly other sound, as a survey's recordings are.
     pub sparse: bool,
+    /// How many times a false event in it counts in fitting confidence.
+    pub false_weight: f32,
     /// How many times it counts in choosing settings. Mixtures of clips hold far more events than a survey does, so
     /// beside them a scene with none counts double.
     pub weight: usize,
@@ -43,7 +49,8 @@ pub fn scenes(examples: &[&Example], pool: &Pool, settings: &Settings, rng: &mut
         });
         let truth: Vec<Event> = events.collect();
         let weight = if truth.is_empty() && settings.guide.is_some() && has_clips { 2 } else { 1 };
-        ValidationScene { truth, power, sparse, weight }
+        let false_weight = if sparse { FALSE_WEIGHTS[usize::from(has_clips)] } else { 1.0 };
+        ValidationScene { truth, power, sparse, false_weight, weight }
     };
     let (classes, mut scenes) = (settings.classes.len(), Vec::new());
     let frames = |scenes: &[ValidationScene]| scenes.iter().map(|scene| scene.power.nrows()).sum::<usize>();
@@ -69,7 +76,8 @@ pub fn scenes(examples: &[&Example], pool: &Pool, settings: &Settings, rng: &mut
     };
     for number in 0..wanted / SPARSE {
         let mut mix = pool.negatives.quiet(SPARSE, classes, rng.random_range(-35.0..-10.0), rng);
-        pool.negatives.add_place(&mut mix, rng);
+        pool.negatives.add_beds(&mut mix, rng);
+        pool.negatives.add_events(&mut mix, rng);
         if let Some(clip) =
             kinds.get(number / 3 % kinds.len().max(1)).and_then(|clips| clips.choose(rng)).filter(|_| number % 3 == 0)
         {

@@ -4,17 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// From the top down. A module may use only those after it.
-const MODULES: [&str; 24] = [
+const MODULES: [&str; 26] = [
     "cli",
     "output",
     "lab",
     "synth",
     "train",
+    "separate",
     "find",
     "alarms",
     "words",
     "sounds",
     "pipeline",
+    "masks",
     "filter",
     "guide",
     "fragments",

@@ -26,7 +26,7 @@ const MAX_TERMS: usize = 1 << 29;
 const COPY_TILES: usize = 64;
 
 /// A device that holds a model's Gaussians.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Gpu {
     pub context: Context,
     packing: Packing,
@@ -50,6 +50,11 @@ impl Gpu {
             .min(context.max_bytes() / (tile_bytes.iter().sum::<usize>() + 8))
             .min(context.max_groups());
         Ok(Self { context, packing, gaussians, pipeline, tile_bytes, max_tiles })
+    }
+
+    /// The same shader, with other Gaussians of the same sizes.
+    pub fn with_gaussians(&self, likelihood: &Likelihood) -> Result<Self> {
+        Ok(Self { gaussians: Arc::new(self.context.table(cast_slice(&likelihood.table))?), ..self.clone() })
     }
 }
 

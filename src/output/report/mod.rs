@@ -136,12 +136,13 @@ impl Report {
     /// Writes the page, with sound read from the recordings. Where there is too much to embed, the page plays it from
     /// the recordings themselves, by their paths from `folder`.
     pub fn write(&mut self, out: &mut impl Write, survey: &Survey, folder: Option<&Path>) -> io::Result<()> {
-        let plan = sound::plan(&self.entries, self.sampled);
+        let plan = sound::plan(&self.entries, self.sampled, survey.separator.as_deref());
         let sounds: Vec<_> = self.entries.par_iter().zip(&plan).map(|(entry, excerpts)| excerpts.read(entry)).collect();
         let (mut scales, mut recordings, mut id) = (Vec::new(), Vec::new(), crc32fast::Hasher::new());
         for ((entry, excerpts), sounds) in self.entries.iter().zip(plan).zip(sounds) {
             let Detection { duration, events, spectrogram, start_time, retimed, notes, .. } = &entry.detection;
-            let sounds = sounds.map_err(|cause| self.failures.push((entry.name.clone(), cause))).unwrap_or_default();
+            let (sounds, alone) =
+                sounds.map_err(|cause| self.failures.push((entry.name.clone(), cause))).unwrap_or_default();
             let is_held = |from: f64, to: f64| sounds.iter().any(|sound| sound.holds(from..to.min(*duration)));
             let complete = if self.sampled {
                 events.iter().all(|event| is_held(event.onset, event.offset))
@@ -170,6 +171,7 @@ impl Report {
                 "packed": packed,
                 "packedNeighbours": neighbours.map(pack).collect::<Vec<_>>(),
                 "sounds": sounds,
+                "alone": alone,
             }));
         }
         let mut data = self.about(survey);
@@ -232,6 +234,7 @@ fn pack(event: &Event, class: usize) -> Value {
         event.verdict().map(ToString::to_string).unwrap_or_default(),
         review.and_then(|review| review.weight).unwrap_or(1.0),
         review.and_then(|review| review.stratum_size),
+        rounded(event.source_db, 10.0),
     ])
 }
 

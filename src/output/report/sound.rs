@@ -10,6 +10,7 @@ use super::entry::Entry;
 use crate::audio;
 use crate::error::Result;
 use crate::events::{Event, UNKNOWN};
+use crate::separate::Separator;
 
 /// Samples of one byte each, which take 28 MB of the page. A sample of over 200 events gets more in proportion.
 const BUDGET: f64 = 21e6;
@@ -32,6 +33,9 @@ const CUTS: [(f64, f64); 9] = [
 const AUDIBLE_RATE: u32 = 48_000;
 const USUAL_RATE: f64 = 24_000.0;
 
+/// The seconds on each side of an event that it has when it is alone.
+const ALONE_CONTEXT: f64 = 0.3;
+
 /// A stretch of a recording.
 #[derive(Debug, Serialize)]
 pub struct Sound {
@@ -43,6 +47,17 @@ pub struct Sound {
 }
 
 impl Sound {
+    fn new(samples: &[f32], start: f64, rate: u32) -> Self {
+        let (emphasis, codes) = encode(samples);
+        Self {
+            start,
+            end: start + codes.len() as f64 / f64::from(rate),
+            rate,
+            emphasis,
+            codes: BASE64_STANDARD.encode(codes),
+        }
+    }
+
     pub fn holds(&self, stretch: Range<f64>) -> bool {
         self.start <= stretch.start && stretch.end <= self.end + 0.01
     }
@@ -54,62 +69,87 @@ impl Sound {
 
 /// What is to be embedded of one recording.
 #[derive(Debug)]
-pub struct Excerpts {
+pub struct Excerpts<'a> {
     pub context: f64,
     spans: Vec<Range<f64>>,
     rate: u32,
+    /// The events that are also to be heard alone, each with its stretch.
+    alone: Vec<(&'a Event, Range<f64>)>,
+    separator: Option<&'a Separator>,
 }
 
-impl Excerpts {
-    fn new<'a>(entry: &Entry, events: impl IntoIterator<Item = &'a Event>, (context, longest): (f64, f64)) -> Self {
+impl<'a> Excerpts<'a> {
+    fn new(
+        entry: &Entry,
+        events: impl IntoIterator<Item = &'a Event>,
+        (context, longest): (f64, f64),
+        separator: Option<&'a Separator>,
+    ) -> Self {
         let rate = entry.features.sample_rate;
         let unit = if rate > AUDIBLE_RATE { USUAL_RATE / f64::from(rate) } else { 1.0 };
         let (context, longest) = (context * unit, longest * unit);
-        let span = |event: &Event| {
+        let span = |event: &Event, context: f64| {
             (event.onset - context).max(0.0)
                 ..(event.offset.min(event.onset + longest) + context).min(entry.detection.duration)
         };
-        let mut spans: Vec<_> = events.into_iter().map(span).filter(|span| !span.is_empty()).collect();
+        let events: Vec<&Event> = events.into_iter().filter(|event| !span(event, context).is_empty()).collect();
+        let known = events.iter().filter(|event| separator.is_some_and(|separator| separator.knows(&event.label)));
+        let alone = known.map(|&event| (event, span(event, ALONE_CONTEXT * unit))).collect();
+        let mut spans: Vec<_> = events.iter().map(|event| span(event, context)).collect();
         spans.sort_by(|a, b| a.start.total_cmp(&b.start));
         spans.dedup_by(|next, kept| {
             let overlaps = next.start <= kept.end;
             kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
             overlaps
         });
-        Self { context, spans, rate }
+        Self { context, spans, rate, alone, separator }
     }
 
     fn samples(&self) -> f64 {
-        self.spans.iter().map(|span| span.end - span.start).sum::<f64>() * f64::from(self.rate)
+        self.spans.iter().chain(self.alone.iter().map(|(_, span)| span)).map(|span| span.end - span.start).sum::<f64>()
+            * f64::from(self.rate)
     }
 
-    pub fn read(&self, entry: &Entry) -> Result<Vec<Sound>> {
-        let mut sounds = Vec::new();
+    /// The stretches, and each event alone with its position among the entry's.
+    pub fn read(&self, entry: &Entry) -> Result<(Vec<Sound>, Vec<(usize, Sound)>)> {
+        let (mut sounds, mut alone, events) = (Vec::new(), Vec::new(), &entry.detection.events);
         if self.spans.is_empty() {
-            return Ok(sounds);
+            return Ok((sounds, alone));
         }
         let input = audio::Input::file(&entry.path, entry.detection.time_expansion);
         let mut reader = input.open(entry.detection.channel)?;
         let (recorded, rate) = (reader.sample_rate, self.rate.min(reader.sample_rate));
         audio::sparse_excerpts(&mut reader, &self.spans, |index, samples| {
-            let ((emphasis, codes), start) =
-                (encode(&audio::resample(&samples, recorded, rate)?), self.spans[index].start);
-            let end = start + codes.len() as f64 / f64::from(rate);
-            sounds.push(Sound { start, end, rate, emphasis, codes: BASE64_STANDARD.encode(codes) });
+            let (samples, whole) = (audio::resample(&samples, recorded, rate)?, &self.spans[index]);
+            sounds.push(Sound::new(&samples, whole.start, rate));
+            let own: Vec<_> = self.alone.iter().filter(|(_, span)| whole.contains(&span.start)).collect();
+            let Some(separator) = self.separator.filter(|_| !own.is_empty()) else { return Ok(()) };
+            let stems = separator.excerpt((&samples, rate), whole.start, events.iter().chain(&entry.others))?;
+            for (event, span) in own {
+                let [from, to] = [span.start, span.end]
+                    .map(|seconds| (((seconds - whole.start) * f64::from(rate)) as usize).min(samples.len()));
+                let sound = stems.classes.get(&event.label).map(|stem| Sound::new(&stem[from..to], span.start, rate));
+                alone.extend(events.iter().position(|other| std::ptr::eq(other, *event)).zip(sound));
+            }
             Ok(())
         })?;
-        Ok(sounds)
+        Ok((sounds, alone))
     }
 }
 
 /// Whole recordings if they fit, and otherwise each event with as much round it as fits. Past that, a sample is kept at
 /// a lower rate, and other reports keep each class's surest events, in turns.
-pub fn plan(entries: &[Entry], sampled: bool) -> Vec<Excerpts> {
+pub fn plan<'a>(entries: &'a [Entry], sampled: bool, separator: Option<&'a Separator>) -> Vec<Excerpts<'a>> {
     let events = entries.iter().map(|entry| entry.detection.events.len()).sum::<usize>() as f64;
     let budget = if sampled { BUDGET * (events / BUDGETED_EVENTS).max(1.0) } else { BUDGET };
     let samples = |plan: &[Excerpts]| plan.iter().map(Excerpts::samples).sum::<f64>();
-    let whole = |entry: &Entry| Excerpts::new(entry, [&Event::new(0.0, entry.detection.duration, "")], CUTS[0]);
-    let cut = |cut: (f64, f64)| entries.iter().map(|entry| Excerpts::new(entry, wanted(entry, sampled), cut)).collect();
+    let whole = |entry: &'a Entry| Excerpts {
+        spans: Vec::from_iter((entry.detection.duration > 0.0).then_some(0.0..entry.detection.duration)),
+        ..Excerpts::new(entry, wanted(entry, sampled), CUTS[0], separator)
+    };
+    let cut = |cut: (f64, f64)| {
+        entries.iter().map(|entry| Excerpts::new(entry, wanted(entry, sampled), cut, separator)).collect()
+    };
     let mut plans =
         (!sampled).then(|| entries.iter().map(whole).collect::<Vec<_>>()).into_iter().chain(CUTS.into_iter().map(cut));
     if let Some(plan) = plans.find(|plan| samples(plan) <= budget) {
@@ -133,13 +173,13 @@ pub fn plan(entries: &[Entry], sampled: bool) -> Vec<Excerpts> {
     events.sort_by_cached_key(|(_, event)| *seen.entry(&event.label).and_modify(|rank| *rank += 1).or_default());
     let (mut kept, mut left) = (vec![Vec::new(); entries.len()], budget);
     for (at, event) in events {
-        left -= Excerpts::new(&entries[at], [event], least).samples();
+        left -= Excerpts::new(&entries[at], [event], least, separator).samples();
         if left < 0.0 {
             break;
         }
         kept[at].push(event);
     }
-    entries.iter().zip(kept).map(|(entry, events)| Excerpts::new(entry, events, least)).collect()
+    entries.iter().zip(kept).map(|(entry, events)| Excerpts::new(entry, events, least, separator)).collect()
 }
 
 /// Unknown sounds can fill a recording, and must not crowd out the classes.

@@ -8,6 +8,8 @@ class Closeup extends Timeline {
     super("closeup", handlers);
     /** @type {?Occurrence} */
     this.event = null;
+    /** Whether events are seen and heard without the other sounds. */
+    this.alone = false;
     this.drawing = true;
     this.top = CLOSEUP.strip;
   }
@@ -21,6 +23,8 @@ class Closeup extends Timeline {
 
   /** Past a minute, the stored spectrogram is about as sharp, and takes no time. */
   sharpens() { return this.to - this.from <= 60; }
+
+  solo() { return this.alone ? this.event?.alone : undefined; }
 
   /** @param {number} x @param {number} y */
   eventAt(x, y) {

@@ -15,6 +15,8 @@
  * @property {string} label
  * @property {?number} confidence
  * @property {?number} level
+ * @property {?number} [ownLevel] The source's part of that level.
+ * @property {Sound} [alone] Its class, separated from all else.
  * @property {?number[]} band Its lowest and highest hertz.
  * @property {number[]} tones An alarm's frequencies.
  * @property {?number} period
@@ -23,7 +25,7 @@
  * @property {?number} stratumSize What a verdict table said of it.
  * @property {boolean} drawn
  *
- * @typedef {[number, number, number, ?number, ?number, ?number[], number[], ?number, string, number, ?number]} PackedEvent
+ * @typedef {[number, number, number, ?number, ?number, ?number[], number[], ?number, string, number, ?number, ?number]} PackedEvent
  *
  * @typedef {object} Recording
  * @property {string} name
@@ -36,6 +38,7 @@
  * @property {number} scale Which of the report's scales its spectrogram has.
  * @property {number} context Seconds of sound kept on each side of an event.
  * @property {Sound[]} sounds
+ * @property {[number, Sound][]} alone Each is of the event at that position.
  * @property {PackedEvent[]} packed
  * @property {PackedEvent[]} packedNeighbours Events beside the sampled ones, which are shown and not reviewed.
  * @property {Occurrence[]} events
@@ -84,9 +87,10 @@ const colour = (label) => (isClass(label) ? PALETTE[position(label) % PALETTE.le
 
 for (const recording of data.recordings) {
   /** @param {PackedEvent} packed @returns {Occurrence} */
-  const unpack = ([onset, offset, kind, confidence, level, band, tones, period, verdict, weight, stratumSize]) =>
-    ({ recording, onset, offset, label: data.classes[kind].name, confidence, level, band, tones, period, verdict, weight, stratumSize, drawn: false });
+  const unpack = ([onset, offset, kind, confidence, level, band, tones, period, verdict, weight, stratumSize, ownLevel]) =>
+    ({ recording, onset, offset, label: data.classes[kind].name, confidence, level, ownLevel, band, tones, period, verdict, weight, stratumSize, drawn: false });
   recording.events = recording.packed.map(unpack);
+  for (const [position, sound] of recording.alone) recording.events[position].alone = sound;
   recording.neighbours = recording.packedNeighbours.map(unpack);
   recording.epoch = recording.start ? Date.parse(`${recording.start.replace(/[+-]\d\d:\d\d$/, "")}Z`) / 1000 : NaN;
 }

@@ -43,11 +43,11 @@ class Player {
 
   /**
    * Plays from `from` to `to`, as far as there is sound. The part from `onset` to `offset` is the one that matters.
-   * @param {Recording} recording @param {number[]} times @param {string} what
+   * @param {Recording} recording @param {number[]} times @param {string} what @param {Sound} [alone]
    */
-  play(recording, [from, onset, offset, to], what) {
+  play(recording, [from, onset, offset, to], what, alone) {
     this.stop();
-    const sound = soundAt(recording, onset), slower = this.slowed > 1 ? `, ${this.slowed} times slower` : "";
+    const sound = alone ?? soundAt(recording, onset), slower = this.slowed > 1 ? `, ${this.slowed} times slower` : "";
     const whole = sound && sound.end >= Math.min(offset, recording.duration) - 0.01;
     /** @param {string} text */
     const announce = (text) => (part("status").textContent = text);
@@ -56,7 +56,7 @@ class Player {
       this.follow(this.fromPage(recording, sound, Math.max(from, sound.start), Math.min(to, sound.end)));
       announce(`Playing ${whole ? "" : `the first ${lasting(sound.end - onset)} of `}${what}${slower}.`);
     };
-    if (whole || !recording.link) return embedded();
+    if (whole || alone || !recording.link) return embedded();
     const element = new Audio(`${recording.link}#t=${Math.max(0, from).toFixed(3)}`);
     const playing = { recording, from, to, now: () => Math.max(from, element.currentTime), halt: () => element.pause() };
     const finish = () => this.playing === playing && this.stop();

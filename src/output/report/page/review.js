@@ -39,6 +39,7 @@ class Review {
       ["clear", ["delete"], () => this.clear()],
       ["replay", [" ", "r"], () => this.play()],
       ["wide", ["w"], () => this.play(true)],
+      ["alone", ["a"], () => this.toggleAlone()],
       ["stop", ["escape"], () => this.player.stop()],
       ["back", ["arrowleft"], () => this.step(-1)],
       ["skip", ["arrowright"], () => this.step(1)],
@@ -74,6 +75,7 @@ class Review {
       list.onkeydown = () => void (pointed = false);
       list.addEventListener("change", () => pointed && list.blur());
     }
+    part("alone").hidden = !data.recordings.some(({ alone }) => alone.length);
     part("speed").onchange = () => ((this.player.slowed = Number(part("speed").value)), this.play());
     part("file").onchange = () => void this.load();
     if (data.recordings.some(({ sounds }) => sounds.some((sound) => sound.rate > AUDIBLE_RATE))) part("speed").value = String((this.player.slowed = 10));
@@ -151,11 +153,19 @@ class Review {
   /** @param {boolean} wide */
   play(wide = false) {
     if (!this.current) return;
-    const { recording, onset, offset, label } = this.current, { slowed } = this.player;
+    const { recording, onset, offset, label } = this.current, { slowed } = this.player, alone = this.closeup.alone ? this.current.alone : undefined;
     const near = [onset - HEARD.before / slowed, Math.max(offset + HEARD.after / slowed, onset + HEARD.least / slowed)];
     const [from, to] = wide ? [onset - recording.context, offset + recording.context] : near;
     this.heard = true;
-    this.player.play(recording, [from, onset, offset, to], `${label}, ${stamp(onset, 2)} to ${stamp(offset, 2)}`);
+    this.player.play(recording, [from, onset, offset, to], `${label}${alone ? " alone" : ""}, ${stamp(onset, 2)} to ${stamp(offset, 2)}`, alone);
+  }
+
+  /** It holds for the events that follow, too. */
+  toggleAlone() {
+    if (part("alone").hidden) return;
+    part("alone").ariaPressed = String((this.closeup.alone = !this.closeup.alone));
+    this.play();
+    this.closeup.draw();
   }
 
   /** @param {number} by */

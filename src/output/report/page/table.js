@@ -21,6 +21,7 @@ function columns() {
     { title: "Length (s)", number: true, value: (event) => event.offset - event.onset, text: (event) => [(event.offset - event.onset).toFixed(event.offset - event.onset < 0.05 ? 4 : 2)] },
     { title: "Confidence", number: true, value: (event) => event.confidence ?? -1, text: (event) => [shownConfidence(event)] },
     events.some((event) => event.level !== null) && { title: "Level (dB)", number: true, value: (event) => event.level ?? -999, text: (event) => [event.level?.toFixed(1) ?? ""] },
+    events.some((event) => typeof event.ownLevel === "number") && { title: "Own level (dB)", number: true, value: (event) => event.ownLevel ?? -999, text: (event) => [event.ownLevel?.toFixed(1) ?? ""] },
     events.some((event) => event.tones.length) && { title: "Frequencies (Hz)", number: true, value: (event) => event.tones[0] ?? 0, text: (event) => [event.tones.join(", ")] },
     events.some((event) => event.period) && { title: "Period (s)", number: true, value: (event) => event.period ?? 0, text: (event) => [event.period?.toFixed(2) ?? ""] },
     { title: "Verdict", value: verdictText, text: (event) => [make("b", { className: verdictKind(event) }, [verdictText(event)])] },

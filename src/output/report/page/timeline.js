@@ -173,7 +173,8 @@ class Timeline {
   /** Draws the sharpest spectrogram that there is of what is shown, and its axis. */
   drawSpectrogram() {
     const { pen, recording, stored, from, to } = this, width = Math.min(1600, Math.round(this.width * devicePixelRatio));
-    const sound = recording && soundAt(recording, from), sharp = sound && (!stored || (this.sharpens() && sound.end >= to - 0.01));
+    const alone = this.solo(), sound = alone ?? (recording && soundAt(recording, from));
+    const sharp = sound && (alone || !stored || (this.sharpens() && sound.end >= to - 0.01));
     pen.fillStyle = themed("well");
     pen.fillRect(this.left, this.top, this.width, this.height);
     if (sharp) this.hertz = (share) => (share * sound.rate) / 2;
@@ -185,6 +186,9 @@ class Timeline {
   }
 
   sharpens() { return false; }
+
+  /** One source to show in place of the recording. @returns {Sound | undefined} */
+  solo() { return undefined; }
 
   /** @param {number} top */
   drawFrequencies(top) {
