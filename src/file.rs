@@ -154,6 +154,14 @@ impl Seek for AtomicFile {
     }
 }
 
+/// The parts of the way from a folder to a file, if both exist and there is one.
+pub(crate) fn relative_path(path: &Path, folder: &Path) -> Option<Vec<String>> {
+    let (path, folder) = (path.canonicalize().ok()?, folder.canonicalize().ok()?);
+    let (ups, below) =
+        folder.ancestors().enumerate().find_map(|(ups, shared)| Some((ups, path.strip_prefix(shared).ok()?)))?;
+    Some(std::iter::repeat_n("..".into(), ups).chain(below.iter().map(|part| part.to_string_lossy().into())).collect())
+}
+
 /// A user's text as one part of a path, on any system. What could leave the folder, hide the file or be refused is
 /// percent-encoded, as in a web address.
 pub(crate) fn safe_name(text: &str) -> String {

@@ -23,7 +23,7 @@
 //! [`find`], [`alarms`] and [`words`] are three more recognisers, [`separate`] gives each source alone, and [`engine`] scores hypotheses for a filter of your own. All
 //! parallel work runs on the current rayon pool, and no result depends on its size. The library never prints or exits.
 //!
-//! The Cargo features `gpu` (the GPU backends) and `cli` (the command, which needs `gpu`) are on by default.
+//! The Cargo features `gpu` (the GPU backends), `encoder` (the ONNX runtime) and `cli` (the command, which needs `gpu`) are on by default.
 
 #![warn(missing_docs)]
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, unused_variables))]
@@ -34,6 +34,7 @@ pub mod audio;
 #[doc(hidden)]
 pub mod cli;
 mod clock;
+pub mod encoder;
 pub mod engine;
 mod error;
 pub mod eval;

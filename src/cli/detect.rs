@@ -25,6 +25,9 @@ pub struct Arguments {
     /// A model from `overhear train` [default: the built-in one, of ten everyday sounds]
     #[arg(short, long)]
     model: Option<PathBuf>,
+    /// Where the model's encoder is, if it has moved
+    #[arg(long, value_name = "FILE")]
+    encoder: Option<PathBuf>,
     /// Also give the sounds outside the classes that stand out, as (unknown)
     #[arg(long)]
     unknown: bool,
@@ -49,7 +52,18 @@ pub struct Arguments {
 }
 
 pub fn run(
-    &Arguments { ref job, model: ref path, unknown, max_gap, particles, seed, stream_seconds, doubtful, levels }: &Arguments,
+    &Arguments {
+        ref job,
+        model: ref path,
+        ref encoder,
+        unknown,
+        max_gap,
+        particles,
+        seed,
+        stream_seconds,
+        doubtful,
+        levels,
+    }: &Arguments,
 ) -> Result<()> {
     let model = path.as_ref().map_or_else(Model::built_in, Model::load)?;
     // A report always has a lane for other sounds.
@@ -62,9 +76,10 @@ pub fn run(
         max_gap,
         doubtful,
         levels,
+        encoder: encoder.clone(),
         ..Options::default()
     };
-    let protected = Vec::from_iter(path.as_deref());
+    let protected = path.iter().chain(encoder).map(PathBuf::as_path).collect();
     let task = Task { model: Some(&model), options, protected };
     job.run(task, |options| Detector::new(model.clone(), options))
 }

@@ -26,9 +26,11 @@ pub struct Arguments {
     column: LabelColumn,
     #[command(flatten)]
     job: Job,
+    #[command(flatten)]
+    encoder: super::encoder::Arguments,
 }
 
-pub fn run(Arguments { examples: paths, column, job }: &Arguments) -> Result<()> {
+pub fn run(Arguments { examples: paths, column, job, encoder }: &Arguments) -> Result<()> {
     ensure!(
         !job.inputs.iter().any(|input| is_standard(input)),
         "a search learns from its recordings, so it takes no live feed: train a model for that"
@@ -37,6 +39,7 @@ pub fn run(Arguments { examples: paths, column, job }: &Arguments) -> Result<()>
     let (searched, mut examples) = (audio::find(&job.inputs, &mut Vec::new())?, Examples::default());
     paths.iter().try_for_each(|path| examples.read(path, &searched, column.name.as_deref()))?;
     examples.warnings().iter().for_each(|warning| note(format_args!("warning: {warning}")));
+    examples.encoder = encoder.open()?;
     let protected = paths.iter().map(PathBuf::as_path).chain(examples.paths()).collect();
     job.run(Task { model: None, options: Options::default(), protected }, |options| {
         Finder::new(&examples, &searched, options)

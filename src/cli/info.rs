@@ -73,6 +73,16 @@ fn model(model: &Model) -> Vec<(&'static str, Value)> {
         ("sample_rate", json!(settings.features.sample_rate)),
         ("features", json!(settings.features.to_string())),
         ("guide_weights", json!(model.guide.iter().map(|layer| layer.cells().len()).sum::<usize>())),
+        (
+            "encoder",
+            json!(
+                settings.evidence.as_ref().map_or("none".into(), |evidence| evidence
+                    .encoder
+                    .path
+                    .display()
+                    .to_string())
+            ),
+        ),
         ("particles", json!(settings.particles)),
         ("settings", json!(settings)),
     ]

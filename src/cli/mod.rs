@@ -6,6 +6,7 @@ mod bench;
 mod clips;
 mod demo;
 mod detect;
+mod encoder;
 mod eval;
 mod eval_stems;
 mod files;

@@ -40,6 +40,9 @@ pub struct Arguments {
     /// A model from `overhear train` [default: the built-in one, of ten everyday sounds]
     #[arg(short, long)]
     model: Option<PathBuf>,
+    /// Where the model's encoder is, if it has moved
+    #[arg(long, value_name = "FILE", conflicts_with = "events")]
+    encoder: Option<PathBuf>,
     /// A table of what sounds when, in place of detection
     #[arg(long, value_name = "TABLE")]
     events: Option<PathBuf>,
@@ -80,8 +83,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let was_asked_for =
         |path: &Path| arguments.inputs.iter().any(|input| input == path || (is_below(input) && input != output));
     recordings.retain(|Recording { path, .. }| !(is_below(path) && is_stem(path)) || was_asked_for(path));
-    let options =
-        Options { channel: reading.channel(), time_expansion: reading.expansion.factor, seed, ..Options::default() };
+    let options = Options {
+        channel: reading.channel(),
+        time_expansion: reading.expansion.factor,
+        seed,
+        encoder: arguments.encoder.clone(),
+        ..Options::default()
+    };
     let separator = device.open(backend, None, Options { particles, ..options.clone() }, |options| {
         Separator::new(&model, method, options)
     })?;

@@ -33,6 +33,8 @@ pub struct Arguments {
     ablation: Option<PathBuf>,
     #[command(flatten)]
     material: Material,
+    #[command(flatten)]
+    encoder: super::encoder::Arguments,
 }
 
 /// What every kind of training is given.
@@ -134,14 +136,23 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let create = |path: &PathBuf| Output::create(path, Model::FILE, listing.paths().chain(material.tables()));
     let (file, ablation) = (create(&material.output)?, arguments.ablation.as_ref().map(create).transpose()?);
     ensure!(ablation.as_ref().is_none_or(|other| other.path() != file.path()), "--ablation needs a file of its own");
-    let options = Options { preset, no_guide, steps, ablate: ablation.is_some(), ..material.options() };
+    let options = Options {
+        preset,
+        no_guide,
+        steps,
+        ablate: ablation.is_some(),
+        encoder: arguments.encoder.open()?,
+        ..material.options()
+    };
     let bar = progress_bar()?;
     let trained = train(&listing, &options, |progress| show_progress(&bar, progress));
     bar.finish_and_clear();
     Notes::print_all(listing.notes());
     let Trained { model, ablated, report } = trained?;
-    file.write(&model.to_bytes())?;
-    ablated.zip(ablation).map_or(Ok(()), |(model, file)| file.write(&model.to_bytes()))?;
+    for (model, file) in [(&model, file)].into_iter().chain(ablated.as_ref().zip(ablation)) {
+        let bytes = model.to_bytes_at(file.path());
+        file.write(&bytes)?;
+    }
     note(format_args!("wrote {} classes to {}: {}", report.len(), material.output.display(), model.settings.features));
     Ok(print(summary(&report))?)
 }

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::audio::{self, Input, Recording, Skipped};
+use crate::encoder::Encoder;
 use crate::error::{Error, Result};
 use crate::events::{self, Event, Names, Table, UNNAMED, Verdict, check_spelling, is_reviewed_mark, read_table_by};
 
@@ -29,6 +31,8 @@ pub struct Examples {
     pub(super) sources: Vec<Input<'static>>,
     pub(super) all: Vec<Example>,
     warnings: Vec<String>,
+    /// A pretrained encoder, by which candidates are then compared too.
+    pub encoder: Option<Arc<Encoder>>,
 }
 
 impl Examples {

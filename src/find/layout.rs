@@ -1,6 +1,7 @@
 //! Choosing frames, bands and pieces from the examples.
 
 use super::spectrogram::View;
+use crate::encoder::Encoder;
 use crate::error::{Error, Result, within};
 use crate::events::Event;
 use crate::features::{CORE, Features, USABLE, level};
@@ -40,7 +41,7 @@ pub struct Layout {
 
 impl Layout {
     /// For each class's examples, recorded at some rate.
-    pub fn new(classes: &[Vec<&Event>], sample_rate: u32) -> Result<Self> {
+    pub fn new(classes: &[Vec<&Event>], sample_rate: u32, encoder: Option<&Encoder>) -> Result<Self> {
         let (rate, all) = (f64::from(sample_rate), || classes.iter().flatten());
         for event in all() {
             let name = format!("the length of the example of {:?} at {} s, in seconds,", event.label, event.onset);
@@ -85,12 +86,19 @@ impl Layout {
             length: ((seconds / view.step()) as f32).max(2.0),
             bout: (bout(seconds) / view.step()) as f32,
         };
-        let margin = features.frames_in(chosen.iter().map(|&(_, seconds)| bout(seconds)).fold(0.0, f64::max)).max(16);
+        let margin = features
+            .frames_in(
+                chosen
+                    .iter()
+                    .map(|&(_, seconds)| bout(seconds))
+                    .fold(encoder.map_or(0.0, |encoder| encoder.settings.seconds() / 2.0), f64::max),
+            )
+            .max(16);
         if margin > MAX_MARGIN {
             return Err(Error::Invalid("the classes differ too much in length: search for the longest apart".into()));
         }
         let core = (8 * margin).min(MAX_CORE).min(features.frames_in(60.0)).max(CORE).max(2 * margin);
-        let samples = views.iter().any(|view| view.features != features);
+        let samples = encoder.is_some() || views.iter().any(|view| view.features != features);
         let plan = Plan { features, core, margin, samples, batch_size: 1 };
         Ok(Self { scales: chosen.iter().map(scale).collect(), views, plan })
     }

@@ -1,18 +1,23 @@
 //! From examples and a sample of the searched audio to each class's two passes.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::embeddings::Embeddings;
 use super::examples::{Example, Examples};
 use super::layout::{Layout, Scale};
 use super::matcher::{Matcher, Peak};
 use super::ranker::{Case, Ranker};
 use super::sample::{self, Pass, Stretch};
+use super::spectrogram::Spectrogram;
 use crate::audio::{self, Input};
+use crate::encoder::Encoder;
 use crate::error::{Result, within};
 use crate::events::Event;
 use crate::features::{Extractor, level};
+use crate::model::EncoderSettings;
 use crate::pipeline::Options;
 
 const MAX_CLASSES: usize = 100;
@@ -42,6 +47,7 @@ pub struct Learned {
     pub layout: Layout,
     /// One for each view.
     pub extractors: Vec<Extractor>,
+    pub encoder: Option<Arc<Encoder>>,
     pub classes: Vec<Class>,
     /// Changes with the examples, and with the sample.
     pub checksum: u32,
@@ -90,6 +96,7 @@ struct Learner<'a> {
     /// For each class: its name, and the examples that are its templates.
     templates: &'a [(&'a String, Vec<&'a Example>)],
     known: Vec<&'a Example>,
+    encoder: Option<&'a Encoder>,
     channel: Option<usize>,
 }
 
@@ -116,7 +123,7 @@ pub fn learn(examples: &Examples, searched: &[Input], options: &Options) -> Resu
     let sample_rate = level::quantile(rates.collect::<Result<Vec<_>>>()?, 0.5) as u32;
     let events: Vec<Vec<&Event>> =
         templates.iter().map(|(_, examples)| examples.iter().map(|example| &example.event).collect()).collect();
-    let layout = Layout::new(&events, sample_rate)?;
+    let layout = Layout::new(&events, sample_rate, examples.encoder.as_deref())?;
     let extractors: Vec<Extractor> =
         layout.views.iter().map(|view| Extractor::new(view.features)).collect::<Result<_>>()?;
 
@@ -147,6 +154,7 @@ pub fn learn(examples: &Examples, searched: &[Input], options: &Options) -> Resu
         matchers: &matchers,
         templates: &templates,
         known,
+        encoder: examples.encoder.as_deref(),
         channel,
     };
     let passes = sample::passes(&sources, &learner.known, searched, &layout.plan);
@@ -158,13 +166,17 @@ pub fn learn(examples: &Examples, searched: &[Input], options: &Options) -> Resu
         format!("{:?}{:?}{:?}{wanted}", size(&sources[*source]), event.key(), event.band_hz)
     });
     let sampled = passes.iter().map(|pass| format!("{:?}{:?}", size(pass.input), pass.cores));
-    let checksum = crc32fast::hash(told.chain(sampled).collect::<String>().as_bytes());
+    let encoder = examples
+        .encoder
+        .iter()
+        .map(|encoder| format!("{:?}", EncoderSettings { path: Default::default(), ..encoder.settings.clone() }));
+    let checksum = crc32fast::hash(told.chain(sampled).chain(encoder).collect::<String>().as_bytes());
     let class = |((pool, matcher), name): ((Pool, Matcher), String)| {
         let (ranker, least_correlation) = pool.learn();
         Class { name, matcher, ranker, least_correlation }
     };
     let classes = pools.into_par_iter().zip(matchers).zip(names.clone()).map(class).collect();
-    Ok(Learned { layout, extractors, classes, checksum })
+    Ok(Learned { layout, extractors, encoder: examples.encoder.clone(), classes, checksum })
 }
 
 impl Learner<'_> {
@@ -206,8 +218,13 @@ impl Learner<'_> {
     /// Each class's cases in the core of a piece of some pass, or else in a clip.
     fn cases(&self, stretch: &Stretch, known: &[&Example], piece: Option<(usize, &Range<f64>)>) -> Result<Vec<Pool>> {
         let views = self.layout.views.iter().zip(self.extractors);
-        let pictures: Vec<_> =
-            views.map(|(view, extractor)| stretch.spectrogram(view, extractor)).collect::<Result<_>>()?;
+        let wanted = piece.map_or([0.0, f64::MAX], |(_, core)| [core.start, core.end]);
+        let embeddings =
+            Arc::new(Embeddings::new(self.encoder, (&stretch.samples, stretch.sample_rate), stretch.start, wanted)?);
+        let picture = |(view, extractor)| {
+            Ok(Spectrogram { embeddings: embeddings.clone(), ..stretch.spectrogram(view, extractor)? })
+        };
+        let pictures: Vec<_> = views.map(picture).collect::<Result<_>>()?;
         let pool = |(matcher, (name, templates)): (&Matcher, &(&String, Vec<&Example>))| {
             let picture = &pictures[matcher.scale.view];
             let (scores, mut pool) = (matcher.score(picture)?, Pool::default());

@@ -18,6 +18,7 @@
 
 mod decode;
 mod descriptor;
+mod embeddings;
 mod examples;
 mod layout;
 mod learn;
@@ -26,7 +27,10 @@ mod ranker;
 mod sample;
 mod spectrogram;
 
+use std::sync::Arc;
+
 use decode::{Candidate, Joiner};
+use embeddings::Embeddings;
 pub use examples::Examples;
 use learn::{Class, Learned};
 use matcher::Peak;
@@ -72,19 +76,21 @@ impl Calls {
     }
 
     fn events(&self, piece: &Piece) -> Result<Vec<Event>> {
-        let Learned { layout, extractors, classes, .. } = &self.learned;
-        let Plan { features, .. } = layout.plan;
+        let Learned { layout, extractors, encoder, classes, .. } = &self.learned;
+        let (features, start) = (layout.plan.features, piece.first as f64 * layout.plan.features.step());
+        let [from, to] = [piece.core.start, piece.core.end].map(|frame| features.boundary(piece.first + frame));
+        let embeddings =
+            Arc::new(Embeddings::new(encoder.as_deref(), (&piece.samples, features.sample_rate), start, [from, to])?);
         let picture = |(view, extractor): (&View, &Extractor)| {
             let power =
                 if view.features == features { piece.power.clone() } else { extractor.transform(&piece.samples) };
             let bands = (piece.bands * view.features.bands / features.bands).min(view.features.bands);
-            Spectrogram::new(view, power, (piece.first as f64 * features.step(), bands), false)
+            Spectrogram { embeddings: embeddings.clone(), ..Spectrogram::new(view, power, (start, bands), false) }
         };
         let pictures: Vec<Spectrogram> = layout.views.iter().zip(extractors).map(picture).collect();
         let found = classes.par_iter().map(|class| candidates(class, &pictures[class.matcher.scale.view]));
         let (peaks, candidates): (Vec<_>, Vec<_>) = found.collect::<Result<Vec<_>>>()?.into_iter().unzip();
 
-        let [from, to] = [piece.core.start, piece.core.end].map(|frame| features.boundary(piece.first + frame));
         let mut events = Vec::new();
         for ((Class { name, matcher, .. }, peaks), own) in classes.iter().zip(&peaks).zip(&candidates) {
             let picture = &pictures[matcher.scale.view];

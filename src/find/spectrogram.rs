@@ -1,11 +1,13 @@
 //! A spectrogram relative to its own noise, and its texture.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 use ndarray::Axis;
 
+use super::embeddings::Embeddings;
 use crate::engine::SimdLevel;
 use crate::engine::simd::math::{ln, map_in_place};
 use crate::features::{Features, level};
@@ -49,10 +51,12 @@ pub struct Spectrogram {
     pub levels: Matrix,
     /// In each frame, each texture of each group of bands.
     pub texture: Matrix,
+    /// What an encoder makes of the sound.
+    pub embeddings: Arc<Embeddings>,
     /// Each frame's power.
     pub totals: Vec<f32>,
     /// The time of the first frame's middle, and from one frame to the next.
-    first: f64,
+    pub first: f64,
     pub step: f64,
 }
 
@@ -76,7 +80,7 @@ impl Spectrogram {
         let texture = dispatch!(SimdLevel::best().level, simd => compress(simd, &mut power));
         let Features { frame, hop, sample_rate, .. } = view.features;
         let first = start + (frame + (view.pool - 1) * hop) as f64 / 2.0 / f64::from(sample_rate);
-        Self { levels: power, texture, totals, first, step: view.step() }
+        Self { levels: power, texture, embeddings: Arc::default(), totals, first, step: view.step() }
     }
 
     /// The time at a position, where frames have their middles at whole numbers.

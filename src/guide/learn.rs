@@ -31,7 +31,7 @@ pub enum Label {
 
 impl Label {
     /// The gradient of the cross-entropy in the log-odds, where the network gives this chance.
-    fn gradient(self, chance: f32) -> f32 {
+    pub fn gradient(self, chance: f32) -> f32 {
         match self {
             Self::Present => chance - 1.0,
             Self::Unsure => 0.0,

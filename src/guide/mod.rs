@@ -1,6 +1,7 @@
 //! The networks. The guide gives each source's log-odds in each frame, and the mask network its share of each cell.
 
 mod buffer;
+mod evidence;
 mod input;
 mod layer;
 pub mod learn;
@@ -11,6 +12,7 @@ mod network;
 mod optimiser;
 mod recurrent;
 
+pub use evidence::SecondOpinion;
 pub use input::{input, input_after};
 use ndarray::Axis;
 use network::{Network, Scratch};
@@ -32,6 +34,20 @@ pub struct Guidance {
     pub count: Vec<f32>,
     /// The chance that a sound outside the classes stands out, if the guide knows.
     pub salient: Option<Vec<f32>>,
+}
+
+impl Guidance {
+    /// Adds to the classes' log-odds, and as much to the count as that adds to their probabilities.
+    pub fn revise(&mut self, changes: &Matrix) {
+        for ((log_odds, count), changes) in
+            self.log_odds.row_slices_mut().zip(&mut self.count).zip(changes.row_slices())
+        {
+            for (odds, change) in log_odds.iter_mut().zip(changes) {
+                *count += sigmoid(*odds + change) - sigmoid(*odds);
+                *odds += change;
+            }
+        }
+    }
 }
 
 /// A model's network, planned once.

@@ -1,6 +1,7 @@
 //! What `train` learns, and the file that holds it.
 
 mod container;
+mod encoder;
 mod guide;
 mod masker;
 mod migrate;
@@ -12,6 +13,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 pub(crate) use container::FORMAT_VERSION;
+pub(crate) use encoder::{EncoderOutput, EncoderSettings, Evidence, MAX_WIDTH, Values, Veto};
 pub(crate) use guide::{Activation, GuideInput, GuideSettings, Hidden, Layer, Output};
 pub(crate) use masker::MaskerSettings;
 pub use mixture::{Density, Mixture};
@@ -23,7 +25,7 @@ pub(crate) use words::{CellWeights, Compression, MAX_STATES, Rejection, Tuning, 
 use ndarray::{Array1, Axis};
 
 use crate::error::{Error, Result, all_within, same_size, within};
-use crate::file::{AtomicFile, FileKind};
+use crate::file::{AtomicFile, FileKind, relative_path};
 use crate::matrix::{Matrix, Rows, from_cells};
 
 /// The container's name for this kind of model.
@@ -35,9 +37,10 @@ pub struct Model {
     pub(crate) settings: Settings,
     /// A mixture for each class, and then one for the unknown source if there is one.
     pub(crate) mixtures: Vec<Mixture>,
-    /// The weights of each layer of the guide, and of the mask network.
+    /// The weights of each layer of the guide, of the mask network, and of the head on an encoder.
     pub(crate) guide: Vec<Matrix>,
     pub(crate) masker: Vec<Matrix>,
+    pub(crate) head: Vec<Matrix>,
 }
 
 impl Model {
@@ -47,7 +50,30 @@ impl Model {
     /// Reads and checks a model file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::from_bytes(&container::read(path)?).map_err(|problem| Error::content(path, problem))
+        let mut model = Self::from_bytes(&container::read(path)?).map_err(|problem| Error::content(path, problem))?;
+        for Evidence { encoder, .. } in model.settings.evidence.iter_mut() {
+            encoder.path = path.canonicalize().map_err(Error::io(path))?.with_file_name(&encoder.path);
+        }
+        Ok(model)
+    }
+
+    /// With no network yet.
+    pub(crate) fn new(mixtures: Vec<Mixture>, settings: Settings) -> Self {
+        Self { settings, mixtures, guide: Vec::new(), masker: Vec::new(), head: Vec::new() }
+    }
+
+    /// The bytes of a file at some path, or of one that could go anywhere. Models are shared, so it gives its encoder's
+    /// place only from its own folder.
+    pub(crate) fn to_bytes_at(&self, path: Option<&Path>) -> Vec<u8> {
+        let mut model = self.clone();
+        for Evidence { encoder, .. } in model.settings.evidence.iter_mut() {
+            let relative = path.and_then(Path::parent).and_then(|folder| relative_path(&encoder.path, folder));
+            let parts = relative.unwrap_or_else(|| {
+                encoder.path.file_name().into_iter().map(|name| name.to_string_lossy().into()).collect()
+            });
+            encoder.path = parts.join("/").into();
+        }
+        model.to_bytes()
     }
 
     /// The names of its classes.
@@ -112,7 +138,7 @@ impl Model {
         let layers = |network: &str| {
             (0..).map_while(|layer: usize| tensors.matrix(&format!("{network}.{layer}")).ok()).collect()
         };
-        let model = Self { settings, mixtures, guide: layers("guide"), masker: layers("masker") };
+        let model = Self { settings, mixtures, guide: layers("guide"), masker: layers("masker"), head: layers("head") };
         model.check()?;
         Ok(model)
     }
@@ -121,7 +147,7 @@ impl Model {
     pub fn to_bytes(&self) -> Vec<u8> {
         let weights: Vec<Matrix> = self.mixtures.iter().map(|mixture| from_cells(1, mixture.weights.clone())).collect();
         let mut tensors = Vec::new();
-        for (network, layers) in [("guide", &self.guide), ("masker", &self.masker)] {
+        for (network, layers) in [("guide", &self.guide), ("masker", &self.masker), ("head", &self.head)] {
             tensors.extend(layers.iter().enumerate().map(|(layer, weights)| (format!("{network}.{layer}"), weights)));
         }
         for (source, (mixture, weights)) in self.mixtures.iter().zip(&weights).enumerate() {
@@ -135,7 +161,9 @@ impl Model {
 
     /// Writes its file, whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        AtomicFile::create(path.as_ref(), Self::FILE)?.commit_with(&self.to_bytes())
+        let file = AtomicFile::create(path.as_ref(), Self::FILE)?;
+        let bytes = self.to_bytes_at(Some(file.path()));
+        file.commit_with(&bytes)
     }
 
     /// Refuses a model whose parts disagree or are out of range.
@@ -160,6 +188,7 @@ impl Model {
         if let Some(masker) = &settings.masker {
             masker.check(settings.features.bands, settings.classes.len(), &self.masker)?;
         }
+        settings.evidence.iter().try_for_each(|evidence| evidence.check(settings.classes.len(), &self.head))?;
         let mut names = HashSet::new();
         for class in &settings.classes {
             class.rule.check()?;

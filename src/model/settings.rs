@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::encoder::Evidence;
 use super::guide::{GuideSettings, Output};
 use super::masker::MaskerSettings;
 use super::mixture::Density;
@@ -36,6 +37,7 @@ pub struct Settings {
     pub floor: Option<Floor>,
     pub guide: Option<GuideSettings>,
     pub masker: Option<MaskerSettings>,
+    pub evidence: Option<Evidence>,
     /// A hypothesis's log-weight gains this much for each of its sources.
     pub source_bias: f32,
     /// And this much more for the unknown source.

@@ -1,5 +1,7 @@
 //! The options that every recogniser takes.
 
+use std::path::PathBuf;
+
 use super::detection::Detail;
 use crate::engine::Backend;
 use crate::events::{Event, Thresholds};
@@ -31,6 +33,8 @@ pub struct Options {
     pub unknown: bool,
     /// The longest pause within an event, in seconds, if not each class's own.
     pub max_gap: Option<f64>,
+    /// Where the model's encoder is, if not where it was.
+    pub encoder: Option<PathBuf>,
     /// Whether each event gets its source's own level, which takes separating them.
     pub levels: bool,
     /// What to keep besides events.

@@ -23,7 +23,7 @@ use std::ops::Range;
 use ndarray::s;
 use rayon::prelude::*;
 pub use sources::{detector, supported};
-use synthesis::Synthesis;
+pub(crate) use synthesis::Synthesis;
 
 use crate::audio::{Blocks, Input};
 use crate::error::{Error, Result};

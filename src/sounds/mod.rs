@@ -10,11 +10,12 @@ use fusion::{filter_spec, fuse, salience, stream};
 use normalise::{Normalised, normalise};
 use rayon::prelude::*;
 
+use crate::encoder::Encoder;
 use crate::engine::Backend;
 use crate::error::{Error, Result, within};
 use crate::events::UNKNOWN;
 use crate::filter::{Filter, Posterior, Stream};
-use crate::guide::Guide;
+use crate::guide::{Guide, SecondOpinion};
 use crate::masks::{Masks, Method};
 use crate::model::{Class, Model, Rule};
 use crate::pipeline::{
@@ -44,6 +45,7 @@ impl Detector {
 pub struct Sounds {
     pub(crate) model: Model,
     guide: Option<Guide>,
+    opinion: Option<SecondOpinion>,
     masks: Option<Masks>,
     filter: Filter,
     /// The CPU's filter, once it has taken over, and why it did.
@@ -72,7 +74,13 @@ impl Sounds {
         let (classes, options) = (classes.into(), options.clone());
         let masks =
             options.levels.then(|| Masks::new(&model, Method::quickest(&model), &options.backend, None)).transpose()?;
-        Ok(Self { guide: Guide::of(&model)?, masks, filter, spare: OnceLock::new(), classes, options, model })
+        let opinion = SecondOpinion::of(&model, |evidence| {
+            Encoder::reopen(&evidence.encoder, options.encoder.as_deref()).map(Arc::new)
+        })?;
+        if opinion.is_none() && options.encoder.is_some() {
+            return Err(Error::Invalid("this model was trained without an encoder, so it has no use for one".into()));
+        }
+        Ok(Self { guide: Guide::of(&model)?, opinion, masks, filter, spare: OnceLock::new(), classes, options, model })
     }
 
     fn filter(&self) -> &Filter {
@@ -100,8 +108,8 @@ impl Stages for Sounds {
         Plan {
             features: settings.features,
             core: settings.core,
-            margin: settings.history(),
-            samples: false,
+            margin: settings.history().max(self.opinion.as_ref().map_or(0, SecondOpinion::frames)),
+            samples: self.opinion.is_some(),
             batch_size,
         }
     }
@@ -113,12 +121,19 @@ impl Stages for Sounds {
     }
 
     fn features(&self, piece: Piece) -> Result<Normalised> {
-        Ok(normalise(&self.model.settings, &piece))
+        Ok(normalise(&self.model.settings, piece))
     }
 
     fn infer(&self, batch: &[&Normalised]) -> Result<Vec<Inferred<FrameScores>>> {
         let (settings, powers): (_, Vec<_>) = (&self.model.settings, batch.iter().map(|piece| &piece.input).collect());
-        let guidance = self.guide.as_ref().map_or_else(Vec::new, |guide| guide.run(&powers));
+        let mut guidance = self.guide.as_ref().map_or_else(Vec::new, |guide| guide.run(&powers));
+        if let Some(opinion) = &self.opinion {
+            guidance.par_iter_mut().zip(batch).try_for_each(|(guidance, piece)| {
+                opinion
+                    .changes(&guidance.log_odds, (&piece.samples, piece.lead), piece.core.clone())
+                    .map(|changes| guidance.revise(&changes))
+            })?;
+        }
         let pieces = || batch.par_iter().enumerate().map(|(index, piece)| (piece, guidance.get(index)));
         let streams = pieces().map(|(piece, guidance)| stream(settings, piece, guidance, self.options.seed));
         let posteriors = self.run_filter(&streams.collect::<Vec<_>>())?;
@@ -140,7 +155,7 @@ impl Stages for Sounds {
     }
 
     fn fingerprint(&self) -> String {
-        let bytes = self.model.to_bytes();
+        let bytes = self.model.to_bytes_at(None);
         let Options { unknown, max_gap, levels, .. } = self.options;
         format!("{:08x}-{} {unknown} {max_gap:?} {levels}", crc32fast::hash(&bytes), bytes.len())
     }

@@ -20,6 +20,9 @@ pub struct Normalised {
     pub totals: Vec<f32>,
     /// Its power in the bands that the recording has.
     pub power: Matrix,
+    /// The piece's samples, if it has any, and its frames that come before these.
+    pub samples: Vec<f32>,
+    pub lead: usize,
     /// What the guide sees, if there is one.
     pub input: Matrix,
     /// The power in the mixtures' bands that the recording has, and its floor, both relative to the level.
@@ -28,7 +31,7 @@ pub struct Normalised {
 }
 
 /// Frames long before the core serve only to find the level and the floor.
-pub fn normalise(settings: &Settings, &Piece { number, ref power, bands, ref core, .. }: &Piece) -> Normalised {
+pub fn normalise(settings: &Settings, Piece { number, samples, power, bands, core, .. }: Piece) -> Normalised {
     let past = core.start.saturating_sub(settings.margin);
     let unused =
         if let Level::Local { .. } = settings.level { core.start.saturating_sub(settings.history()) } else { 0 };
@@ -62,6 +65,8 @@ pub fn normalise(settings: &Settings, &Piece { number, ref power, bands, ref cor
         core: core.start - past..core.end - past,
         totals: totals[present].to_vec(),
         power,
+        samples,
+        lead: past,
         input,
         grouped,
         floor,

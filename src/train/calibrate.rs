@@ -85,7 +85,7 @@ pub struct Calibration<'a> {
     model: &'a Model,
     scenes: &'a [ValidationScene],
     pieces: Vec<Normalised>,
-    guidance: Vec<Guidance>,
+    pub guidance: Vec<Guidance>,
     durations: &'a [Durations],
 }
 
@@ -98,7 +98,7 @@ impl<'a> Calibration<'a> {
             let (core, bands) = (0..power.nrows(), power.ncols());
             normalise(
                 &model.settings,
-                &Piece { number, first: 0, samples: Vec::new(), power: power.clone(), bands, core },
+                Piece { number, first: 0, samples: Vec::new(), power: power.clone(), bands, core },
             )
         };
         let pieces: Vec<Normalised> = scenes.par_iter().enumerate().map(piece).collect();

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rand::prelude::*;
 use rayon::prelude::*;
 
-use super::example::{Example, Exception, Span};
+use super::example::{Example, Exception, Place, Span};
 use super::listing::{Entry, Listing, Role};
 use crate::error::{Error, Result};
 use crate::features::{CORE, Cutter, Extractor, MARGIN, level};
@@ -20,7 +20,7 @@ const CONTEXT: usize = 192;
 
 /// The labelled examples.
 pub fn load(listing: &Listing, extractor: &Extractor, done: impl Fn() -> Result<()> + Sync) -> Result<Vec<Example>> {
-    let labelled = listing.entries.par_iter().filter(|entry| !matches!(entry.role, Role::Site));
+    let labelled = listing.entries.par_iter().enumerate().filter(|(_, entry)| !matches!(entry.role, Role::Site));
     let files: Vec<Result<Vec<Example>>> =
         labelled.map(|entry| done().and_then(|()| examples(entry, extractor))).collect();
     let examples: Vec<Example> = files.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
@@ -32,7 +32,7 @@ pub fn load(listing: &Listing, extractor: &Extractor, done: impl Fn() -> Result<
     }
 }
 
-fn examples(entry: &Entry, extractor: &Extractor) -> Result<Vec<Example>> {
+fn examples((number, entry): (usize, &Entry), extractor: &Extractor) -> Result<Vec<Example>> {
     let features = extractor.features();
     let mut reader = entry.input.open(None)?;
     let mut cutter = Cutter::new(*features, reader.sample_rate, CORE, MARGIN);
@@ -52,17 +52,19 @@ fn examples(entry: &Entry, extractor: &Extractor) -> Result<Vec<Example>> {
         let power = power.copy_rows(piece.core.start..piece.core.end.min(power.nrows()));
         let frames = start..start + power.nrows();
         start = frames.end;
+        let place = Some(Place { entry: number, frame: frames.start });
         let span = |onset: f64, offset: f64| {
             let (from, to) = (features.frame_at(onset), features.frame_at(offset));
             let (from, to) = (from.max(frames.start), to.max(from.saturating_add(1)).min(frames.end));
             (from < to).then(|| from - frames.start..to - frames.start)
         };
         let found = match &entry.role {
-            Role::Clip(class) => {
-                Vec::from_iter(Example::clip(&power, *class, features.frames_in(level::PAUSE), entry.origin))
-            }
+            Role::Clip(class) => Vec::from_iter(
+                Example { place, ..Example::new(power, true, entry.origin) }
+                    .into_clip(*class, features.frames_in(level::PAUSE)),
+            ),
             role => {
-                let mut whole = Example::recording(&power, entry.origin);
+                let mut whole = Example { place, ..Example::recording(&power, entry.origin) };
                 let known =
                     |&(class, onset, offset): &(usize, f64, f64)| Some(Span { class, frames: span(onset, offset)? });
                 whole.spans = role.events().iter().filter_map(known).collect();

@@ -23,6 +23,19 @@ pub struct Exception {
     pub label: Label,
 }
 
+/// A frame of an entry of the listing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place {
+    pub entry: usize,
+    pub frame: usize,
+}
+
+impl Place {
+    fn after(self, frames: usize) -> Self {
+        Self { frame: self.frame + frames, ..self }
+    }
+}
+
 /// At most about a minute of a file.
 #[derive(Clone, Debug)]
 pub struct Example {
@@ -37,17 +50,29 @@ pub struct Example {
     pub isolated: bool,
     /// Examples from one recording share this number.
     pub origin: usize,
+    /// Where its samples are, if it has any.
+    pub place: Option<Place>,
 }
 
 impl Example {
     /// A clip of one source: a class, or something else. It is cut down to its sounding frames, if it has any.
     pub fn clip(power: &Matrix, class: Option<usize>, pause: usize, origin: usize) -> Option<Self> {
+        Self::new(power.clone(), true, origin).into_clip(class, pause)
+    }
+
+    /// The same, for the whole of a clip as it was read.
+    pub fn into_clip(self, class: Option<usize>, pause: usize) -> Option<Self> {
+        let Self { ref power, origin, place, .. } = self;
         let totals = level::totals(power);
         let runs = level::runs(level::sounding(&totals), pause);
         let (start, end, level) = (runs.first()?.start, runs.last()?.end, level::clip_level(&totals));
         let spans =
             runs.iter().filter_map(|run| Some(Span { class: class?, frames: run.start - start..run.end - start }));
-        Some(Self { spans: spans.collect(), ..Self::new(power.copy_rows(start..end) / level, true, origin) })
+        Some(Self {
+            spans: spans.collect(),
+            place: place.map(|place| place.after(start)),
+            ..Self::new(power.copy_rows(start..end) / level, true, origin)
+        })
     }
 
     /// All that a microphone heard, with no class marked in it.
@@ -58,7 +83,7 @@ impl Example {
     /// With no class in it.
     pub fn new(power: Matrix, isolated: bool, origin: usize) -> Self {
         let spectrum = (power.sum_axis(Axis(0)) / power.nrows().max(1) as f32).to_vec();
-        Self { power, spectrum, spans: Vec::new(), exceptions: Vec::new(), isolated, origin }
+        Self { power, spectrum, spans: Vec::new(), exceptions: Vec::new(), isolated, origin, place: None }
     }
 
     pub fn has(&self, class: usize) -> bool {
@@ -93,6 +118,7 @@ impl Example {
                 .iter()
                 .filter_map(|one| Some(Exception { frames: within(&one.frames)?, ..*one }))
                 .collect(),
+            place: self.place.map(|place| place.after(frames.start)),
             ..Self::new(self.power.copy_rows(frames.clone()), self.isolated, self.origin)
         }
     }

@@ -1,11 +1,12 @@
 //! The settings that training starts from.
 
 use super::Options;
+use crate::encoder::Encoder;
 use crate::features::level::{Level, Reference};
 use crate::features::{CORE, Features, MARGIN};
 use crate::model::{
-    Class, Confidence, Density, Floor, GuideInput, GuideSettings, Hidden, MaskerSettings, Moves, Output, Readout, Rule,
-    Settings, Smoothing,
+    Class, Confidence, Density, Evidence, Floor, GuideInput, GuideSettings, Hidden, MaskerSettings, Moves, Output,
+    Readout, Rule, Settings, Smoothing, Veto,
 };
 
 /// A family of settings.
@@ -44,6 +45,7 @@ pub fn settings(options: &Options, features: Features, names: &[String], materia
         floor: None,
         guide: None,
         masker: None,
+        evidence: None,
         source_bias: 0.0,
         unknown_bias: 0.0,
         moves: Moves::paper(names.len()),
@@ -66,6 +68,7 @@ pub fn settings(options: &Options, features: Features, names: &[String], materia
         density: Density::Log,
         floor: Some(Floor { quantile: 0.05, to_mean: 2.0, spread: 0.3, log_offset: 2e-3, ceiling }),
         guide: (!options.no_guide).then(|| guide(names, material, ahead)),
+        evidence: options.encoder.as_deref().map(|encoder| evidence(encoder, material)),
         source_bias: if options.no_guide { -0.07 } else { 0.0 },
         // The unknown source is so broad that, without a guide to hold it back, it would stand in for the classes.
         unknown_bias: if options.no_guide { -3.0 } else { 0.0 },
@@ -128,6 +131,22 @@ fn guide(names: &[String], Material { continuous, sites }: Material, ahead: usiz
         count_share: 0.6,
         // A guide that has heard the real surroundings knows how rare the classes are in them.
         wariness: if continuous || sites { 0.0 } else { 2.0 },
+    }
+}
+
+fn evidence(encoder: &Encoder, material: Material) -> Evidence {
+    // A head that has heard only clips has yet to meet the sounds that it will be asked about.
+    let (bias, doubt) = if material.continuous || material.sites { (0.0, [1.0, 0.0]) } else { (1.0, [1.5, 4.0]) };
+    let is_long = encoder.settings.seconds() >= 2.0;
+    Evidence {
+        encoder: encoder.settings.clone(),
+        overlap: if is_long { 1 } else { 2 },
+        gate: -3.0,
+        limits: [-6.0, 3.0],
+        weight: 0.6,
+        bias,
+        shrink: 0.3,
+        veto: Veto { reach: if is_long { 0 } else { 4 }, doubt, weight: 2.2 },
     }
 }
 

@@ -7,7 +7,7 @@ use rand::prelude::*;
 use rand::rngs::Xoshiro256PlusPlus;
 use rayon::prelude::*;
 
-use super::example::{Example, Exception};
+use super::example::{Example, Exception, Place};
 use super::listing::{Entry, Listing, Role};
 use crate::audio::Input;
 use crate::error::{Error, Result};
@@ -28,17 +28,18 @@ const MAX_STRETCHES: usize = 256;
 
 /// Stretches from all over the site recordings. One that cannot be read gets a note, unless none can.
 pub fn sample(listing: &Listing, extractor: &Extractor, done: impl Fn() -> Result<()> + Sync) -> Result<Vec<Example>> {
-    let mut entries: Vec<&Entry> = listing.entries.iter().filter(|entry| matches!(entry.role, Role::Site)).collect();
+    let mut entries: Vec<_> =
+        listing.entries.iter().enumerate().filter(|(_, entry)| matches!(entry.role, Role::Site)).collect();
     entries.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(0));
     let (mut sample, each) = (Vec::<Example>::new(), (MAX_STRETCHES / entries.len().max(1)).max(1));
-    let read = |entry: &&Entry| {
+    let read = |&(number, entry): &(usize, &Entry)| {
         let note = |error: Error| {
             if let Input::File { notes, .. } = &entry.input {
                 _ = notes.set(vec![format!("left out of the background: {error}")]);
             }
             Vec::new()
         };
-        done().map(|()| stretches(entry, extractor, each).unwrap_or_else(note))
+        done().map(|()| stretches((number, entry), extractor, each).unwrap_or_else(note))
     };
     // Short files leave room for more of them.
     for entries in entries.chunks(MAX_STRETCHES / 16) {
@@ -47,19 +48,19 @@ pub fn sample(listing: &Listing, extractor: &Extractor, done: impl Fn() -> Resul
         }
     }
     match entries.first().filter(|_| sample.is_empty()) {
-        Some(entry) => stretches(entry, extractor, 1)
+        Some(&entry) => stretches(entry, extractor, 1)
             .and(Err(Error::Invalid("the background recordings are all shorter than a frame".into()))),
         None => Ok(sample),
     }
 }
 
 /// Up to `count` stretches, evenly spaced from a random start.
-fn stretches(entry: &Entry, extractor: &Extractor, count: usize) -> Result<Vec<Example>> {
+fn stretches((number, entry): (usize, &Entry), extractor: &Extractor, count: usize) -> Result<Vec<Example>> {
     let (mut blocks, length) = (entry.input.open(None)?, CORE as f64 * extractor.features().step());
     let spacing = (blocks.expected_seconds().unwrap_or(0.0) / count as f64).max(length);
     let first = Xoshiro256PlusPlus::seed_from_u64(entry.origin as u64).random::<f64>() * (spacing - length);
     let mut found = Vec::new();
-    for start in (0..count).map(|number| first + number as f64 * spacing) {
+    for start in (0..count).map(|stretch| first + stretch as f64 * spacing) {
         let mut channels = vec![Vec::new()];
         blocks.skip_toward(start);
         while blocks.position() < start + length && blocks.append(&mut channels)? {
@@ -69,7 +70,9 @@ fn stretches(entry: &Entry, extractor: &Extractor, count: usize) -> Result<Vec<E
         if power.nrows() == 0 {
             break;
         }
-        found.push(Example::recording(&power, entry.origin));
+        let seconds = blocks.position() - channels[0].len() as f64 / f64::from(blocks.sample_rate);
+        let place = Some(Place { entry: number, frame: extractor.features().frames_in(seconds) });
+        found.push(Example { place, ..Example::recording(&power, entry.origin) });
     }
     Ok(found)
 }

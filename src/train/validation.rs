@@ -5,6 +5,7 @@ use rand::prelude::*;
 use super::augment::{Augmentation, Mix, decibels};
 use super::example::Example;
 use super::scenes::Pool;
+use super::waveforms::{Placed, Recipe};
 use crate::events::Event;
 use crate::features::level;
 use crate::guide::learn::Label;
@@ -27,6 +28,7 @@ const FALSE_WEIGHTS: [f32; 2] = [5.0, 40.0];
 
 pub struct ValidationScene {
     pub power: Matrix,
+    pub recipe: Recipe,
     pub truth: Vec<Event>,
     /// Whether it is mostly other sound, as a survey's recordings are.
     pub sparse: bool,
@@ -40,7 +42,7 @@ pub struct ValidationScene {
 /// Recordings stand as they are. Clips are mixed with each other, and dropped now and then into other sound.
 pub fn scenes(examples: &[&Example], pool: &Pool, settings: &Settings, rng: &mut impl Rng) -> Vec<ValidationScene> {
     let has_clips = pool.by_class.iter().flatten().any(|example| example.isolated);
-    let scene = |Mix { power, labels }: Mix, sparse: bool| {
+    let scene = |(Mix { power, labels }, recipe): (Mix, Recipe), sparse: bool| {
         let events = settings.classes.iter().enumerate().flat_map(|(index, class)| {
             let runs = level::runs(labels.column_cells(index).map(|label| label == Label::Present), 0).into_iter();
             runs.map(|run| {
@@ -50,7 +52,7 @@ pub fn scenes(examples: &[&Example], pool: &Pool, settings: &Settings, rng: &mut
         let truth: Vec<Event> = events.collect();
         let weight = if truth.is_empty() && settings.guide.is_some() && has_clips { 2 } else { 1 };
         let false_weight = if sparse { FALSE_WEIGHTS[usize::from(has_clips)] } else { 1.0 };
-        ValidationScene { truth, power, sparse, false_weight, weight }
+        ValidationScene { truth, power, recipe, sparse, false_weight, weight }
     };
     let (classes, mut scenes) = (settings.classes.len(), Vec::new());
     let frames = |scenes: &[ValidationScene]| scenes.iter().map(|scene| scene.power.nrows()).sum::<usize>();
@@ -59,7 +61,11 @@ pub fn scenes(examples: &[&Example], pool: &Pool, settings: &Settings, rng: &mut
     while let Some(example) = recordings.pop().filter(|_| frames(&scenes) < MAX_FRAMES) {
         let mut labels = Matrix::default((example.power.nrows(), classes));
         labels.row_slices_mut().enumerate().for_each(|(frame, labels)| example.label(frame, labels));
-        scenes.push(scene(Mix { power: example.power.clone(), labels }, true));
+        let recipe = Recipe {
+            placed: Vec::from_iter(Placed::new(example, 0.0, 1.0)),
+            other: Matrix::zeros(example.power.dim()),
+        };
+        scenes.push(scene((Mix { power: example.power.clone(), labels }, recipe), true));
     }
 
     let clips = pool.by_class.iter().map(|all| all.iter().copied().filter(|example| example.isolated).collect());
@@ -78,32 +84,37 @@ pub fn scenes(examples: &[&Example], pool: &Pool, settings: &Settings, rng: &mut
         let mut mix = pool.negatives.quiet(SPARSE, classes, rng.random_range(-35.0..-10.0), rng);
         pool.negatives.add_beds(&mut mix, rng);
         pool.negatives.add_events(&mut mix, rng);
+        let mut recipe = Recipe { placed: Vec::new(), other: mix.power.clone() };
         if let Some(clip) =
             kinds.get(number / 3 % kinds.len().max(1)).and_then(|clips| clips.choose(rng)).filter(|_| number % 3 == 0)
         {
             let mut how = Augmentation::plain(clip, -rng.random_range(0.0..SPARSE as f32 / 2.0), rng);
             how.gain = mix.power.sum() / SPARSE as f32 * decibels(rng.random_range(3.0..25.0));
             mix.add(clip, &how);
+            recipe.placed.extend(Placed::new(clip, how.start, how.gain));
         }
-        scenes.push(scene(mix, true));
+        scenes.push(scene((mix, recipe), true));
     }
     scenes
 }
 
 /// Clips as they are, one starting every second or two, with up to three at once. Each class's turn comes round in
 /// order, counted by `turn`.
-fn dense(kinds: &[Vec<&Example>], pool: &Pool, turn: &mut usize, rng: &mut impl Rng) -> Mix {
+fn dense(kinds: &[Vec<&Example>], pool: &Pool, turn: &mut usize, rng: &mut impl Rng) -> (Mix, Recipe) {
     let mut mix = pool.negatives.quiet(DENSE, pool.by_class.len(), -35.0, rng);
+    let mut recipe = Recipe { placed: Vec::new(), other: mix.power.clone() };
     let (mut busy_until, mut start) = (vec![0; kinds.len()], rng.random_range(0..32));
     while start < DENSE {
         let kind = (*turn + rng.random_range(..kinds.len().min(4))) % kinds.len();
         if busy_until[kind] <= start && busy_until.iter().filter(|&&end| end > start).count() < 3 {
             let clip = kinds[kind][rng.random_range(..kinds[kind].len())];
-            mix.add(clip, &Augmentation::plain(clip, -(start as f32), rng));
+            let how = Augmentation::plain(clip, -(start as f32), rng);
+            mix.add(clip, &how);
+            recipe.placed.extend(Placed::new(clip, how.start, how.gain));
             busy_until[kind] = start + clip.power.nrows() + 16;
             *turn += 1;
         }
         start += rng.random_range(8..128);
     }
-    mix
+    (mix, recipe)
 }

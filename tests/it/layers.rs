@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// From the top down. A module may use only those after it.
-const MODULES: [&str; 26] = [
+const MODULES: [&str; 27] = [
     "cli",
     "output",
     "lab",
@@ -22,6 +22,7 @@ const MODULES: [&str; 26] = [
     "fragments",
     "hmm",
     "gmm",
+    "encoder",
     "engine",
     "eval",
     "model",

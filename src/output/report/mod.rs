@@ -22,7 +22,7 @@ use crate::audio::Recording;
 use crate::error::Error;
 use crate::events::{Event, stratum};
 use crate::features::Features;
-use crate::file::FileKind;
+use crate::file::{FileKind, relative_path};
 use crate::pipeline::{Detection, Kind, SPECTROGRAM_STEP_DB};
 
 /// The columns of all spectrograms together. At 64 bands they take 10 MB of the page.
@@ -253,10 +253,7 @@ fn scale((features, pooling): (Features, usize)) -> Value {
 
 /// A relative address, which tells a reader nothing of the folders that the two have in common.
 fn link(path: &Path, folder: &Path) -> Option<String> {
-    let (path, folder) = (path.canonicalize().ok()?, folder.canonicalize().ok()?);
-    let (ups, below) =
-        folder.ancestors().enumerate().find_map(|(ups, shared)| Some((ups, path.strip_prefix(shared).ok()?)))?;
-    let parts: Vec<String> =
-        below.iter().map(|part| utf8_percent_encode(&part.to_string_lossy(), NON_ALPHANUMERIC).to_string()).collect();
-    Some(format!("./{}{}", "../".repeat(ups), parts.join("/")))
+    let encoded =
+        |part: String| if part == ".." { part } else { utf8_percent_encode(&part, NON_ALPHANUMERIC).to_string() };
+    Some(format!("./{}", Vec::from_iter(relative_path(path, folder)?.into_iter().map(encoded)).join("/")))
 }
