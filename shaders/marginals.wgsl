@@ -22,10 +22,17 @@ fn count_of(child_sources: Hypothesis) -> u32 {
     return count;
 }
 
-@compute @workgroup_size(TILE)
-fn marginals(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lane: u32) {
-    let stream = streams[group.x];
-    let first = generation(group.x, stream.frame);
+// It also moves the stream on to its next frame.
+fn read_answer(number: u32, stream: Stream, lane: u32) {
+    let first = generation(number, stream.frame);
+    for (var kind = lane; kind < CLASSES; kind += TILE) {
+        atomicStore(&class_tally[kind], 0u);
+        atomicStore(&modal_tally[kind], 0u);
+    }
+    if lane <= SLOTS {
+        atomicStore(&count_tally[lane], 0u);
+    }
+    workgroupBarrier();
     for (var particle = STRIDE / 2u + lane * STRIDE; particle < PARTICLES; particle += TILE * STRIDE) {
         atomicAdd(&count_tally[count_of(ancestors(first, particle))], 1u);
     }
@@ -57,6 +64,6 @@ fn marginals(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_inde
         answers[(stream.first_row + stream.frame) * CLASSES + kind] = Answer(presence, u32(counts > 0u && rank < modal));
     }
     if lane == 0u {
-        streams[group.x].frame = stream.frame + 1u;
+        streams[number].frame = stream.frame + 1u;
     }
 }

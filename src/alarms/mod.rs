@@ -10,7 +10,8 @@ mod tracks;
 
 use std::sync::Arc;
 
-use tracks::TRACKING;
+use terms::HUM;
+use tracks::{TRACKING, Track};
 
 use crate::audio;
 use crate::engine::Backend;
@@ -115,6 +116,10 @@ pub struct Tracked {
 }
 
 impl Alarms {
+    fn margin(&self) -> usize {
+        MARGIN.max(self.features.frames_in(2.0))
+    }
+
     fn combine(&self, tracked: &Tracked, net: Option<(&Matrix, usize)>) -> Inferred<FrameScores> {
         let [of_net, of_tracks, bias] = WEIGHTS[self.method as usize];
         let wary =
@@ -139,8 +144,10 @@ impl Stages for Alarms {
     type Decoder = ThresholdDecoder;
 
     fn plan(&self) -> Plan {
-        let (features, batch_size) = (self.features, self.net.as_ref().map_or(1, |(net, _)| net.plan().batch_size));
-        Plan { features, core: CORE, margin: MARGIN.max(features.frames_in(2.0)), samples: true, batch_size }
+        let (features, net) = (self.features, self.net.as_ref().map(|(net, _)| net.plan()));
+        let history = features.frames_in(TRACKING.boundary(HUM.1) + 0.5).max(net.map_or(0, |net| net.history));
+        let (margin, batch_size) = (self.margin(), net.map_or(1, |net| net.batch_size));
+        Plan { features, core: CORE, margin, history, samples: true, batch_size }
     }
 
     fn legend(&self) -> Legend {
@@ -149,8 +156,18 @@ impl Stages for Alarms {
 
     fn features(&self, piece: Piece) -> Result<Tracked> {
         let (features, core) = (&self.features, piece.core.clone());
-        let samples = audio::resample(&piece.samples, features.sample_rate, TRACKING.sample_rate)?;
-        let analysis = tracks::analyse(&self.tracking, &samples);
+        let analyse = |first: usize| {
+            let samples =
+                audio::resample(&piece.samples[first * features.hop..], features.sample_rate, TRACKING.sample_rate)?;
+            Ok::<_, Error>((first, tracks::analyse(&self.tracking, &samples)))
+        };
+        // A live feed's longer past matters only to a tone that has lasted through the margin, and so may be a hum.
+        let (mut first, mut analysis) = analyse(core.start.saturating_sub(self.margin()))?;
+        let lasted =
+            |track: &Track| track.start == 0 && features.frame_at(TRACKING.boundary(track.end())) >= self.margin();
+        if first > 0 && analysis.tracks.iter().any(|track| lasted(track) && track.peaks[0].hz < HUM.0) {
+            (first, analysis) = analyse(0)?;
+        }
         let (mut chances, mut tones) = (vec![0f32; core.len()], Vec::new());
         let mut marks = self.marked.then(|| Matrix::<Mark>::default((core.len(), features.bands)));
         let groups = groups::groups(&analysis.tracks);
@@ -159,7 +176,8 @@ impl Stages for Alarms {
             let mark = Mark::new(number, (chance > self.rule.threshold).then_some(0));
             for (rank, track) in group.tracks.iter().enumerate() {
                 for (frame, peak) in (track.start..).zip(&track.peaks) {
-                    let [from, to] = [frame, frame + 1].map(|frame| features.frame_at(TRACKING.boundary(frame)));
+                    let [from, to] =
+                        [frame, frame + 1].map(|frame| first + features.frame_at(TRACKING.boundary(frame)));
                     for row in (from.max(core.start)..to.max(from + 1).min(core.end)).map(|frame| frame - core.start) {
                         chances[row] = chances[row].max(if rank == 0 { chance } else { 0.0 });
                         let tone = Tone { frame: row, hz: peak.hz, weight: peak.power * chance };

@@ -17,7 +17,7 @@ const LOW_HZ: f32 = 380.0;
 const LOWEST_HZ: f32 = 320.0;
 
 /// A steady tone below this frequency that holds for more frames than this, eight seconds, is a machine's hum.
-const HUM: (f32, usize) = (1000.0, 500);
+pub const HUM: (f32, usize) = (1000.0, 500);
 
 /// A group with less than this share of the power round it is not judged.
 const FAINTEST: f32 = 3e-3;

@@ -2,7 +2,7 @@
 
 use opus_pure::{MAX_PACKET_SAMPLES, OpusMSDecoder};
 use symphonia::core::audio::GenericAudioBufferRef as Samples;
-use symphonia::core::codecs::audio::well_known::CODEC_ID_OPUS;
+use symphonia::core::codecs::audio::well_known::{CODEC_ID_OPUS, CODEC_ID_PCM_S16LE};
 use symphonia::core::codecs::audio::{AudioCodecParameters, AudioDecoder, AudioDecoderOptions};
 use symphonia::core::packet::Packet;
 
@@ -11,12 +11,25 @@ const OPUS_RATE: u32 = 48_000;
 
 pub enum Codec {
     Symphonia(Box<dyn AudioDecoder>),
-    Opus { decoder: OpusMSDecoder, interleaved: Vec<f32>, pre_skip: u16 },
+    /// Mono 16-bit samples, which nearly all field recorders write. They go straight from a packet to floats.
+    Plain {
+        sample_rate: u32,
+    },
+    Opus {
+        decoder: OpusMSDecoder,
+        interleaved: Vec<f32>,
+        pre_skip: u16,
+    },
 }
 
 impl Codec {
     pub fn new(parameters: &AudioCodecParameters) -> Result<Self, String> {
-        if parameters.codec != CODEC_ID_OPUS {
+        let is_plain = parameters.codec == CODEC_ID_PCM_S16LE
+            && parameters.channels.as_ref().is_some_and(|channels| channels.count() == 1)
+            && parameters.bits_per_coded_sample.is_none_or(|bits| bits == 16);
+        if let Some(sample_rate) = parameters.sample_rate.filter(|_| is_plain) {
+            return Ok(Self::Plain { sample_rate });
+        } else if parameters.codec != CODEC_ID_OPUS {
             let decoder =
                 symphonia::default::get_codecs().make_audio_decoder(parameters, &AudioDecoderOptions::default());
             return decoder.map(Self::Symphonia).map_err(|fault| fault.to_string());
@@ -40,7 +53,7 @@ impl Codec {
     /// The seconds at the stream's start that its header says to drop.
     pub fn priming(&self) -> f64 {
         match self {
-            Self::Symphonia(_) => 0.0,
+            Self::Symphonia(_) | Self::Plain { .. } => 0.0,
             Self::Opus { pre_skip, .. } => f64::from(*pre_skip) / f64::from(OPUS_RATE),
         }
     }
@@ -49,6 +62,7 @@ impl Codec {
     pub fn gave_floats(&self) -> bool {
         match self {
             Self::Symphonia(decoder) => matches!(decoder.last_decoded(), Samples::F32(_) | Samples::F64(_)),
+            Self::Plain { .. } => false,
             Self::Opus { .. } => true,
         }
     }
@@ -57,6 +71,7 @@ impl Codec {
     pub fn sample_rate(&self) -> u32 {
         match self {
             Self::Symphonia(decoder) => decoder.codec_params().sample_rate.unwrap_or(0),
+            Self::Plain { sample_rate } => *sample_rate,
             Self::Opus { .. } => OPUS_RATE,
         }
     }
@@ -68,6 +83,14 @@ impl Codec {
                 let audio = decoder.decode(packet).map_err(|fault| fault.to_string())?;
                 audio.copy_to_vecs_planar(planes);
                 Ok(audio.spec().rate())
+            }
+            Self::Plain { sample_rate } => {
+                planes.resize(1, Vec::new());
+                planes[0].clear();
+                planes[0].extend(
+                    packet.data.as_chunks().0.iter().map(|&bytes| f32::from(i16::from_le_bytes(bytes)) / 32_768.0),
+                );
+                Ok(*sample_rate)
             }
             Self::Opus { decoder, interleaved, .. } => {
                 let frames =

@@ -10,25 +10,27 @@ use indicatif::ProgressBar;
 use serde_json::json;
 
 use super::backend::{Choice, Device, processor};
+use super::bench_job;
 use super::files::Output;
 use super::show::{self, note, print, table};
 
 /// Unless told otherwise, a run has enough frames for about this many particle-steps on each thread.
 const STEPS_PER_THREAD: usize = 1 << 23;
 
+const PARTICLES: [usize; 7] = [256, 1024, 4096, 16_384, 65_536, 262_144, 1_048_576];
+const JOB_SECONDS: f64 = 600.0;
+
 #[derive(clap::Args)]
 #[command(
     after_help = "Every combination of the lists is timed. Example:\n  overhear bench --particles 4096,65536 --streams 1,128 --backend cpu,gpu-resident --plot bench.svg"
 )]
 pub struct Arguments {
-    /// Hypotheses in each stream
-    #[arg(
-        long,
-        value_name = "N,..",
-        value_delimiter = ',',
-        default_value = "256,1024,4096,16384,65536,262144,1048576"
-    )]
+    /// Hypotheses in each stream [default: 256 to 1,048,576, and then the whole job]
+    #[arg(long, value_name = "N,..", value_delimiter = ',')]
     particles: Vec<usize>,
+    /// Time only the whole job: detection in this many seconds of audio, by stage
+    #[arg(long, value_name = "S", conflicts_with_all = ["particles", "streams", "classes", "bands", "frames", "plot"])]
+    job: Option<f64>,
     /// Independent filters [default: one for each thread]
     #[arg(long, value_name = "N,..", value_delimiter = ',')]
     streams: Vec<usize>,
@@ -71,7 +73,8 @@ impl Arguments {
                 };
                 let frames = |particles: usize| self.frames.unwrap_or(usual(particles));
                 let size = |&particles: &usize| Size { particles, streams, classes, bands, frames: frames(particles) };
-                sweeps.push(self.particles.iter().map(size).collect());
+                let particles = if self.particles.is_empty() { &PARTICLES[..] } else { &self.particles };
+                sweeps.push(particles.iter().map(size).collect());
             }
         }
         sweeps
@@ -84,6 +87,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let plot = arguments.plot.as_deref().map(|path| Output::create(path, plot::FILE, [])).transpose()?;
     let backends =
         arguments.backend.iter().map(|&choice| arguments.device.all(choice)).collect::<Result<Vec<_>>>()?.concat();
+    if backends.iter().filter_map(Backend::adapter).any(|adapter| adapter.software) {
+        note("warning: this is a software adapter, so its figures say nothing about any GPU's speed");
+    }
+    if let Some(seconds) = arguments.job {
+        let jobs = bench_job::measure(&backends, seconds, arguments.repeats)?;
+        return Ok(if arguments.json { show::json(&jobs)? } else { print(bench_job::report(&jobs))? });
+    }
     let bar = ProgressBar::new((sweeps.concat().len() * backends.len()) as u64);
     let mut results = Vec::new();
     // The backends take turns at each job, so that a change in the machine's load touches them alike.
@@ -99,13 +109,17 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             plot::svg(&sweeps.iter().map(|sweep| panel(sweep, &backends, &results)).collect::<Vec<_>>())?.as_bytes(),
         )?;
     }
-    if backends.iter().filter_map(Backend::adapter).any(|adapter| adapter.software) {
-        note("warning: this is a software adapter, so its figures say nothing about any GPU's speed");
-    }
+
     if arguments.json {
         show::json(&objects(&backends, &results))?;
     } else {
         print(report(&sweeps, &backends, &results))?;
+        if arguments.particles.is_empty() {
+            print(format_args!(
+                "\n{}",
+                bench_job::report(&bench_job::measure(&backends, JOB_SECONDS, arguments.repeats)?)
+            ))?;
+        }
     }
     ensure!(
         results.iter().all(|result| result.agrees),

@@ -3,6 +3,7 @@
 mod alarms;
 mod backend;
 mod bench;
+mod bench_job;
 mod clips;
 mod demo;
 mod detect;

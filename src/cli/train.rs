@@ -180,7 +180,9 @@ fn summary(report: &[ClassReport]) -> String {
     )
 }
 
-/// It shows only on a terminal.
+const LOG_INTERVAL: std::time::Duration = std::time::Duration::from_secs(15);
+
+/// It shows only on a terminal. A log gets a line from [`show_progress`] every so often.
 pub fn progress_bar() -> Result<ProgressBar> {
     Ok(ProgressBar::new(0).with_style(ProgressStyle::with_template("{msg:18} {wide_bar} {pos}/{len}, {eta} left")?))
 }
@@ -189,6 +191,10 @@ pub fn show_progress(bar: &ProgressBar, Progress { stage, done, total }: Progres
     if bar.message() != stage {
         bar.reset();
         bar.set_message(stage);
+    }
+    if bar.is_hidden() && bar.elapsed() > LOG_INTERVAL {
+        note(format_args!("{stage}: {done} of {total}"));
+        bar.reset_elapsed();
     }
     bar.set_length(total as u64);
     bar.set_position(done as u64);

@@ -4,7 +4,9 @@ use std::fmt;
 
 #[cfg(feature = "gpu")]
 use super::gpu::Adapter;
+use super::phases::Traffic;
 use super::simd::SimdLevel;
+use crate::error::Result;
 
 /// Where hypotheses are scored.
 #[derive(Clone, Debug)]
@@ -23,6 +25,16 @@ pub enum Backend {
 }
 
 impl Backend {
+    /// Its GPU's traffic since the last call. Until the next, passes can be `timed`, and are then waited for one by one.
+    #[cfg_attr(not(feature = "gpu"), expect(unused_variables))]
+    pub(crate) fn take_traffic(&self, timed: bool) -> Result<Traffic> {
+        #[cfg(feature = "gpu")]
+        if let Some(adapter) = self.adapter() {
+            return Ok(adapter.context()?.take_traffic(timed));
+        }
+        Ok(Traffic::default())
+    }
+
     /// The CPU, with its widest instructions.
     pub fn cpu() -> Self {
         Self::Cpu(SimdLevel::best())

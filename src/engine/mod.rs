@@ -39,7 +39,7 @@ pub use backend::Backend;
 pub use gpu::{Adapter, adapters};
 pub use hypotheses::Source;
 pub use likelihood::{Frame, Likelihood};
-pub(crate) use phases::Phases;
+pub(crate) use phases::{Phases, Traffic};
 pub use query::Query;
 use rayon::prelude::*;
 pub use simd::SimdLevel;

@@ -30,3 +30,15 @@ impl Phases {
         [self.propose, self.upload, self.kernel, self.readback, self.resample]
     }
 }
+
+/// What the host has asked of a GPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Traffic {
+    pub dispatches: usize,
+    pub submissions: usize,
+    pub bytes_up: usize,
+    pub bytes_down: usize,
+    /// The time in compute passes, while they are being timed.
+    #[serde(skip)]
+    pub device_seconds: f64,
+}

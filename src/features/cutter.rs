@@ -4,6 +4,7 @@
 //! core. The margins let the filter warm up before it and the smoothing look past it.
 
 use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Features;
 use crate::audio::Blocks;
@@ -27,6 +28,24 @@ pub struct Cut {
     pub core: Range<usize>,
 }
 
+/// The memory of cuts that are done with. Fresh pages cost more than decoding plain samples into them does.
+#[derive(Clone, Debug, Default)]
+pub struct Spare(Arc<Mutex<Vec<Vec<f32>>>>);
+
+impl Spare {
+    pub fn keep(&self, buffers: Vec<Vec<f32>>) {
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.extend(buffers);
+        kept.truncate(4 * rayon::current_num_threads());
+    }
+
+    fn take(&self) -> Vec<f32> {
+        let mut buffer = self.0.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
+        buffer.clear();
+        buffer
+    }
+}
+
 #[derive(Debug)]
 pub struct Cutter {
     features: Features,
@@ -36,12 +55,18 @@ pub struct Cutter {
     /// The number of the next piece. `waiting` starts where that piece does.
     number: usize,
     waiting: Vec<Vec<f32>>,
+    spare: Spare,
 }
 
 impl Cutter {
     /// Cuts a recording at `sample_rate` every `core` frames, with `margin` more on each side.
     pub fn new(features: Features, sample_rate: u32, core: usize, margin: usize) -> Self {
-        Self { features, sample_rate, core, margin, number: 0, waiting: vec![Vec::new()] }
+        Self { features, sample_rate, core, margin, number: 0, waiting: vec![Vec::new()], spare: Spare::default() }
+    }
+
+    /// The same, with memory from earlier cuts.
+    pub fn reusing(self, spare: &Spare) -> Self {
+        Self { waiting: vec![spare.take()], spare: spare.clone(), ..self }
     }
 
     /// The next piece, once enough follows it that the last will not be too short to judge levels from.
@@ -54,7 +79,8 @@ impl Cutter {
         }
         let (kept, length) = (offset(self.first_frame(self.number + 1)), offset(stop));
         let take = |waiting: &mut Vec<f32>| {
-            let mut rest = Vec::with_capacity(waiting.capacity());
+            let mut rest = self.spare.take();
+            rest.reserve(waiting.len());
             rest.extend_from_slice(&waiting[kept..]);
             waiting.truncate(length);
             std::mem::replace(waiting, rest)

@@ -32,11 +32,14 @@ pub struct Extractor {
 
 impl Extractor {
     pub fn new(features: Features) -> Result<Self> {
-        features.check()?;
-        let frame = features.frame;
+        features.check().map(|()| Self::with_frame(features, features.frame, features.bin_hz()))
+    }
+
+    /// For frames of some length, which last about as long as the features' own.
+    fn with_frame(features: Features, frame: usize, bin_hz: f32) -> Self {
         let window: Vec<f32> = (0..frame).map(|i| (PI * i as f32 / frame as f32).sin().powi(2)).collect();
         let scale = 2.0 / (frame as f32 * window.iter().map(|w| w * w).sum::<f32>());
-        let bin = |position: usize| features.frequency(position as f32) / features.bin_hz();
+        let bin = |position: usize| features.frequency(position as f32) / bin_hz;
         let band = |index: usize| {
             // A side shorter than a bin could miss every bin.
             let peak = bin(index + 1);
@@ -50,7 +53,7 @@ impl Extractor {
             }
         };
         let fft = RealFftPlanner::new().plan_fft_forward(frame);
-        Ok(Self { features, fft, window, bands: (0..features.bands).map(band).collect() })
+        Self { features, fft, window, bands: (0..features.bands).map(band).collect() }
     }
 
     pub fn features(&self) -> &Features {
@@ -66,11 +69,32 @@ impl Extractor {
         Ok(if channels.len() > 1 { sum / channels.len() as f32 } else { sum })
     }
 
-    /// The power in every whole frame of `samples`, which are resampled first if `sample_rate` is not the features'.
+    /// The power in every whole frame of `samples`, at any rate.
     pub fn power(&self, samples: &[f32], sample_rate: u32) -> Result<Matrix> {
         if sample_rate == self.features.sample_rate {
             return Ok(self.transform(samples));
         }
+        let ratio = f64::from(sample_rate) / f64::from(self.features.sample_rate);
+        match quick_length(ratio * self.features.frame as f64).filter(|&length| ratio > 1.0 && length <= samples.len())
+        {
+            Some(length) => Ok(self.at_own_rate(samples, sample_rate, length)),
+            None => self.resampled(samples, sample_rate),
+        }
+    }
+
+    /// One longer transform takes half the time of resampling and a short one. The frames have the same middles.
+    fn at_own_rate(&self, samples: &[f32], sample_rate: u32, length: usize) -> Matrix {
+        let (Features { frame, hop, .. }, ratio) =
+            (self.features, f64::from(sample_rate) / f64::from(self.features.sample_rate));
+        let count = ((samples.len() as f64 / ratio).round() as usize + hop).saturating_sub(frame) / hop;
+        let start = |number: usize| {
+            (((number * hop) as f64 + frame as f64 / 2.0) * ratio - length as f64 / 2.0).round() as usize
+        };
+        let frames = (0..count).map(|number| &samples[start(number).min(samples.len() - length)..][..length]);
+        Self::with_frame(self.features, length, sample_rate as f32 / length as f32).bands_of(frames)
+    }
+
+    fn resampled(&self, samples: &[f32], sample_rate: u32) -> Result<Matrix> {
         let mut resampler = Resampler::new(sample_rate, self.features.sample_rate)?;
         let (mut waiting, mut power) = (Vec::new(), Matrix::default((0, self.features.bands)));
         // Small blocks stay in the cache on their way through both transforms.
@@ -88,18 +112,28 @@ impl Extractor {
 
     /// The same, for samples at the features' rate.
     pub fn transform(&self, samples: &[f32]) -> Matrix {
-        let frames = samples.windows(self.features.frame).step_by(self.features.hop).len();
-        let mut cells = Vec::with_capacity(frames * self.features.bands);
-        self.spectra(samples, |bins| cells.extend(self.bands.iter().map(|band| band.sum(bins))));
+        self.bands_of(samples.windows(self.features.frame).step_by(self.features.hop))
+    }
+
+    fn bands_of<'a>(&self, frames: impl ExactSizeIterator<Item = &'a [f32]>) -> Matrix {
+        let mut cells = Vec::with_capacity(frames.len() * self.features.bands);
+        let used = self.bands.iter().map(|band| band.first_bin + LANES * band.weights.len()).max().unwrap_or(0);
+        self.spectra_of(frames, used, |bins| cells.extend(self.bands.iter().map(|band| band.sum(bins))));
         from_cells(self.features.bands, cells)
     }
 
     /// Visits the power spectrum of every whole frame. A few zeros follow its last bin.
-    pub(crate) fn spectra(&self, samples: &[f32], mut visit: impl FnMut(&[f32])) {
+    pub(crate) fn spectra(&self, samples: &[f32], visit: impl FnMut(&[f32])) {
+        let frames = samples.windows(self.features.frame).step_by(self.features.hop);
+        self.spectra_of(frames, self.fft.complex_len() + LANES, visit);
+    }
+
+    /// The same for the first so many bins of some frames.
+    fn spectra_of<'a>(&self, frames: impl Iterator<Item = &'a [f32]>, bins: usize, mut visit: impl FnMut(&[f32])) {
         let (mut input, mut scratch) = (self.fft.make_input_vec(), self.fft.make_scratch_vec());
         let mut spectrum: Vec<Complex32> = self.fft.make_output_vec();
-        let mut bins = vec![0.0; spectrum.len() + LANES];
-        for frame in samples.windows(self.features.frame).step_by(self.features.hop) {
+        let mut bins = vec![0.0; bins];
+        for frame in frames {
             for ((input, sample), weight) in input.iter_mut().zip(frame).zip(&self.window) {
                 *input = sample * weight;
             }
@@ -115,6 +149,19 @@ impl Extractor {
     }
 }
 
+/// The nearest length within 1% that transforms quickly: a multiple of 32 with no prime factor above 11.
+fn quick_length(wanted: f64) -> Option<usize> {
+    let is_quick = |length: usize| {
+        let without = |rest: usize, prime: usize| {
+            std::iter::successors(Some(rest), |rest| rest.is_multiple_of(prime).then(|| rest / prime)).last()
+        };
+        [2, 3, 5, 7, 11].into_iter().try_fold(length, without) == Some(1)
+    };
+    let near = ((0.99 * wanted) as usize + 1..=(1.01 * wanted) as usize)
+        .filter(|&length| length.is_multiple_of(32) && is_quick(length));
+    near.min_by_key(|length| length.abs_diff(wanted.round() as usize))
+}
+
 impl Band {
     fn sum(&self, bins: &[f32]) -> f32 {
         let mut sums = [0.0; LANES];
@@ -122,5 +169,24 @@ impl Band {
             sums = std::array::from_fn(|lane| sums[lane] + weights[lane] * bins[lane]);
         }
         sums.iter().sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Model;
+
+    #[test]
+    fn powers_at_a_recordings_own_rate_are_those_after_resampling() {
+        let extractor = Extractor::new(Model::built_in().unwrap().settings.features).unwrap();
+        for rate in [22_050, 32_000, 44_100, 48_000, 250_000] {
+            let sweep = |at: u32| (3000.0 * (f64::from(at) / f64::from(rate)).powi(2)).fract() as f32;
+            let samples: Vec<f32> = (0..rate + 77).map(|at| 0.3 + (2.0 * PI * sweep(at)).sin()).collect();
+            let (own, expected) =
+                (extractor.power(&samples, rate).unwrap(), extractor.resampled(&samples, rate).unwrap());
+            assert!(own != expected && own.dim() == expected.dim(), "{rate} Hz");
+            assert!((own - expected).iter().all(|miss| miss.abs() < 0.005), "{rate} Hz");
+        }
     }
 }

@@ -4,7 +4,7 @@ mod cutter;
 pub mod level;
 mod mel;
 
-pub(crate) use cutter::{CORE, Cut, Cutter, MARGIN};
+pub(crate) use cutter::{CORE, Cut, Cutter, MARGIN, Spare};
 pub use mel::Extractor;
 use serde::{Deserialize, Serialize};
 

@@ -99,7 +99,7 @@ impl Layout {
         }
         let core = (8 * margin).min(MAX_CORE).min(features.frames_in(60.0)).max(CORE).max(2 * margin);
         let samples = encoder.is_some() || views.iter().any(|view| view.features != features);
-        let plan = Plan { features, core, margin, samples, batch_size: 1 };
+        let plan = Plan { features, core, margin, history: margin, samples, batch_size: 1 };
         Ok(Self { scales: chosen.iter().map(scale).collect(), views, plan })
     }
 }

@@ -1,6 +1,8 @@
 //! The networks. The guide gives each source's log-odds in each frame, and the mask network its share of each cell.
 
 mod buffer;
+#[cfg(feature = "gpu")]
+mod device;
 mod evidence;
 mod input;
 mod layer;
@@ -18,6 +20,7 @@ use ndarray::Axis;
 use network::{Network, Scratch};
 use rayon::prelude::*;
 
+use crate::engine::Backend;
 use crate::error::Result;
 use crate::matrix::{Matrix, Rows, from_cells, moving_average};
 use crate::model::{GuideInput, Model, Output, sigmoid};
@@ -54,6 +57,8 @@ impl Guidance {
 #[derive(Debug)]
 pub struct Guide {
     network: Network,
+    #[cfg(feature = "gpu")]
+    device: Option<device::DeviceNetwork>,
     input: GuideInput,
     bands: usize,
     wariness: f32,
@@ -70,6 +75,8 @@ impl Guide {
             |kind: fn(&Output) -> bool| guide.columns(guide.outputs.iter().filter(|output| kind(output)).cloned());
 
         Ok(Some(Self {
+            #[cfg(feature = "gpu")]
+            device: None,
             input: guide.input,
             wariness: if settings.unknown { guide.wariness } else { 0.0 },
             bands: settings.features.bands,
@@ -94,21 +101,43 @@ impl Guide {
         }
     }
 
-    /// Takes the [`input`] of each piece.
-    pub fn run(&self, batch: &[&Matrix]) -> Vec<Guidance> {
-        let run = |scratch: &mut Scratch, input: &&Matrix| {
-            let mut outputs = self.network.outputs(input, scratch);
-            self.be_wary(&mut outputs);
-            let expected = |columns: &[usize]| {
-                outputs.rows().into_iter().map(|row| columns.iter().map(|&at| sigmoid(row[at])).sum()).collect()
-            };
-            let log_odds = outputs.select(Axis(1), &self.sources).as_standard_layout().into_owned();
-            Guidance {
-                log_odds,
-                count: expected(&self.counts),
-                salient: (!self.salient.is_empty()).then(|| expected(&self.salient)),
-            }
+    fn guidance(&self, mut outputs: Matrix) -> Guidance {
+        self.be_wary(&mut outputs);
+        let expected = |columns: &[usize]| {
+            outputs.row_slices().map(|row| columns.iter().map(|&at| sigmoid(row[at])).sum()).collect()
         };
+        let log_odds = outputs.select(Axis(1), &self.sources).as_standard_layout().into_owned();
+        Guidance {
+            log_odds,
+            count: expected(&self.counts),
+            salient: (!self.salient.is_empty()).then(|| expected(&self.salient)),
+        }
+    }
+
+    /// Takes the [`input`] of each piece, and runs on the CPU.
+    pub fn run(&self, batch: &[&Matrix]) -> Vec<Guidance> {
+        let run = |scratch: &mut Scratch, input: &&Matrix| self.guidance(self.network.outputs(input, scratch));
         batch.par_iter().map_init(Scratch::default, run).collect()
+    }
+
+    /// The same, on the device that it was made for if there is one.
+    pub fn run_on_backend(&self, batch: &[&Matrix]) -> Result<Vec<Guidance>> {
+        #[cfg(feature = "gpu")]
+        if let Some(device) = &self.device {
+            return Ok(device.outputs(batch)?.into_par_iter().map(|outputs| self.guidance(outputs)).collect());
+        }
+        Ok(self.run(batch))
+    }
+
+    /// A model's guide, which a resident backend runs on its device.
+    pub fn on(model: &Model, backend: &Backend) -> Result<Option<Self>> {
+        match (Self::of(model)?, backend) {
+            #[cfg(feature = "gpu")]
+            (Some(guide), Backend::GpuResident(adapter)) => {
+                let device = device::DeviceNetwork::new(adapter.context()?, &guide.network.layers, &model.guide)?;
+                Ok(Some(Self { device: Some(device), ..guide }))
+            }
+            (guide, _) => Ok(guide),
+        }
     }
 }

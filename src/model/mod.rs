@@ -18,7 +18,7 @@ pub(crate) use guide::{Activation, GuideInput, GuideSettings, Hidden, Layer, Out
 pub(crate) use masker::MaskerSettings;
 pub use mixture::{Density, Mixture};
 pub(crate) use mixture::{MAX_CLASSES, MAX_COMPONENTS, MAX_POWER, MAX_SPREAD, MIN_POWER};
-pub(crate) use settings::{Class, Confidence, Floor, Moves, Readout, Rule, Settings, Smoothing, sigmoid};
+pub(crate) use settings::{Class, Confidence, Effort, Floor, Moves, Readout, Rule, Settings, Smoothing, sigmoid};
 pub use words::WordModel;
 pub(crate) use words::{CellWeights, Compression, MAX_STATES, Rejection, Tuning, Verification, Vocabulary, Word};
 
@@ -172,6 +172,7 @@ impl Model {
         settings.features.check()?;
         settings.moves.check()?;
         settings.readout.check()?;
+        settings.effort.iter().try_for_each(Effort::check)?;
         settings.floor.as_ref().map_or(Ok(()), Floor::check)?;
         within("the number of classes", settings.classes.len(), 1, MAX_CLASSES - 1)?;
         settings.level.check()?;

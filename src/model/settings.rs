@@ -38,6 +38,8 @@ pub struct Settings {
     pub guide: Option<GuideSettings>,
     pub masker: Option<MaskerSettings>,
     pub evidence: Option<Evidence>,
+    /// Without this, or without a guide, every frame gets every particle.
+    pub effort: Option<Effort>,
     /// A hypothesis's log-weight gains this much for each of its sources.
     pub source_bias: f32,
     /// And this much more for the unknown source.
@@ -47,6 +49,24 @@ pub struct Settings {
     pub confidence: Confidence,
     /// The number of particles, unless the user gives another.
     pub particles: usize,
+}
+
+/// How the guide decides the particles that a stretch of frames gets.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Effort {
+    /// None, where every class's log-odds stay below this.
+    pub quiet: f32,
+    /// All, where the classes' `4 p (1 - p)` add up to more than this in the mean frame. Elsewhere it gets this share.
+    pub doubt: f32,
+    pub share: f32,
+}
+
+impl Effort {
+    pub(super) fn check(&self) -> Result<()> {
+        all_within("a bound on the filter's effort", [-self.quiet, self.doubt], 0.0, 100.0)?;
+        within("the share of the particles", self.share, 1e-3, 1.0)
+    }
 }
 
 impl Settings {

@@ -9,7 +9,7 @@ use super::options::Options;
 use super::stages::{Piece, Plan, Stages};
 use crate::audio::{self, Blocks, Input, Summary};
 use crate::error::Result;
-use crate::features::{Cut, Cutter, Extractor, MARGIN};
+use crate::features::{Cut, Cutter, Extractor, MARGIN, Spare};
 use crate::matrix::{Matrix, Rows};
 
 /// An open recording holds about this many decoded samples at most, beyond one piece.
@@ -18,7 +18,7 @@ const MAX_SAMPLES: usize = 1 << 24;
 /// A batch holds at least this many pieces for each thread, so that few threads idle at its end. A GPU gets at most
 /// the second number, which bounds the memory and the work lost to a failure.
 const PIECES_PER_THREAD: usize = 6;
-const MAX_PIECES: usize = 512;
+const MAX_PIECES: usize = 128;
 
 /// Some stages, and what turns samples into their pieces.
 pub struct FrontEnd<S> {
@@ -59,11 +59,12 @@ pub struct Batches<'a, S> {
     inputs: &'a [Input<'a>],
     started: usize,
     sources: Vec<Source<'a>>,
+    spare: Spare,
 }
 
 impl<'a, S: Stages> Batches<'a, S> {
     pub fn new(front: &'a FrontEnd<S>, inputs: &'a [Input<'a>]) -> Self {
-        Self { front, inputs, started: 0, sources: Vec::new() }
+        Self { front, inputs, started: 0, sources: Vec::new(), spare: Spare::default() }
     }
 
     /// The next batch, which is empty once all is read.
@@ -79,7 +80,7 @@ impl<'a, S: Stages> Batches<'a, S> {
                 break;
             }
             let quota = wanted.div_ceil(core).min(2 * threads).div_ceil(self.sources.len());
-            let read = |source: &mut Source<'a>| self.front.read(&self.inputs[source.0], source, quota);
+            let read = |source: &mut Source<'a>| self.front.read(&self.inputs[source.0], source, quota, &self.spare);
             let round: Vec<_> = self.sources.par_iter_mut().map(read).collect();
             let mut parts = round.iter();
             self.sources.retain(|_| parts.next().is_some_and(|part| part.end.is_none()));
@@ -92,7 +93,13 @@ impl<'a, S: Stages> Batches<'a, S> {
 
 impl<S: Stages> FrontEnd<S> {
     /// Decodes up to `quota` pieces. Other threads start on each as soon as it is decoded.
-    fn read<'a>(&self, input: &'a Input, (number, open): &mut Source<'a>, quota: usize) -> Part<S::Features> {
+    fn read<'a>(
+        &self,
+        input: &'a Input,
+        (number, open): &mut Source<'a>,
+        quota: usize,
+        spare: &Spare,
+    ) -> Part<S::Features> {
         let places: Vec<_> = (0..quota).map(|_| OnceLock::new()).collect();
         let end = rayon::in_place_scope(|scope| {
             let (blocks, cutter) = match open {
@@ -100,7 +107,7 @@ impl<S: Stages> FrontEnd<S> {
                 None => {
                     let (blocks, Plan { features, core, margin, .. }) = (input.open(self.options.channel)?, self.plan);
                     features.bands_in(blocks.sample_rate).map_err(|cause| input.error(cause))?;
-                    let cutter = Cutter::new(features, blocks.sample_rate, core, margin);
+                    let cutter = Cutter::new(features, blocks.sample_rate, core, margin).reusing(spare);
                     open.insert((blocks, cutter))
                 }
             };
@@ -108,7 +115,7 @@ impl<S: Stages> FrontEnd<S> {
             for place in &places {
                 let (cut, last) = cutter.read(blocks)?;
                 held += cut.channels.len() * cut.channels[0].len();
-                scope.spawn(move |_| _ = place.set(self.extract(cut, sample_rate)));
+                scope.spawn(move |_| _ = place.set(self.extract(cut, sample_rate, spare)));
                 if last || held > MAX_SAMPLES {
                     return Ok(last.then(|| blocks.summary()));
                 }
@@ -121,16 +128,22 @@ impl<S: Stages> FrontEnd<S> {
         }
     }
 
-    fn extract(&self, Cut { number, first, channels, core }: Cut, sample_rate: u32) -> Result<Extracted<S::Features>> {
+    fn extract(
+        &self,
+        Cut { number, first, channels, core }: Cut,
+        sample_rate: u32,
+        spare: &Spare,
+    ) -> Result<Extracted<S::Features>> {
         let (power, samples) = if self.plan.samples {
             let rate = self.plan.features.sample_rate;
-            let resample = |samples: Vec<f32>| audio::resample(&samples, sample_rate, rate);
-            let mut channels = channels.into_iter().map(resample).collect::<Result<Vec<_>>>()?;
+            let resample = |samples: &Vec<f32>| audio::resample(samples, sample_rate, rate);
+            let mut channels = channels.iter().map(resample).collect::<Result<Vec<_>>>()?;
             let power = self.extractor.mean_power(&channels, rate)?;
             (power, if channels.len() > 1 { audio::downmix(&channels, rate).into_owned() } else { channels.remove(0) })
         } else {
-            (self.extractor.mean_power(&{ channels }, sample_rate)?, Vec::new())
+            (self.extractor.mean_power(&channels, sample_rate)?, Vec::new())
         };
+        spare.keep(channels);
         let core = core.start.min(power.nrows())..core.end.min(power.nrows());
         let levels = levels(&power.copy_rows(core.clone()));
         let (frames, bands) = (core.len(), self.plan.features.bands_in(sample_rate)?);

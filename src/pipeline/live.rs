@@ -10,15 +10,14 @@ use super::stages::{Decoder, Piece, Stages};
 use crate::audio::{Resampler, downmix, sanitise};
 use crate::error::{Result, same_size};
 use crate::events::Event;
-use crate::features::CORE;
 use crate::matrix::{Matrix, Rows};
 
 /// Frames are inferred this many seconds' worth at a time.
-const STRIDE: f64 = 0.4;
+const STRIDE: f64 = 0.77;
 
 /// And only once this many more seconds have come. With the stride and the longest pause within an event, which
 /// is a second, an update is under 3 s late.
-const LOOK_AHEAD: f64 = 1.2;
+const LOOK_AHEAD: f64 = 1.06;
 
 /// A long push is taken this many samples at a time.
 const BLOCK: usize = 1 << 14;
@@ -126,7 +125,8 @@ impl<S: Stages> Listener<S> {
 
     /// Answers for the frames before `end`, from those before `seen`.
     fn infer(&mut self, end: usize, seen: usize) -> Result<()> {
-        let (FrontEnd { stages, plan, .. }, forgotten) = (&*self.front, end.saturating_sub(CORE));
+        let FrontEnd { stages, plan, .. } = &*self.front;
+        let forgotten = end.saturating_sub(plan.history);
         let length = usize::from(plan.samples) * (seen * plan.features.hop + plan.features.frame - plan.features.hop);
         let channels: Vec<&[f32]> = self.recent.iter().map(|recent| &recent[..length.min(recent.len())]).collect();
         let (samples, power) =

@@ -95,6 +95,17 @@ impl<S: Stages> Recogniser<S> {
         )
     }
 
+    /// The first stage alone, for all pieces of a recording.
+    pub(crate) fn features(&self, input: Input) -> Result<Vec<S::Features>> {
+        let (inputs, mut all) = ([input], Vec::new());
+        let mut batches = Batches::new(&self.front, &inputs);
+        for part in std::iter::from_fn(|| Some(batches.read()).filter(|batch| !batch.is_empty())).flatten() {
+            part.end.transpose()?;
+            all.extend(part.pieces.into_iter().map(|piece| piece.features));
+        }
+        Ok(all)
+    }
+
     /// One batch is inferred while the next is being read.
     fn run(
         &self,

@@ -53,6 +53,8 @@ pub struct Plan {
     /// Frames from one cut to the next, and of overlap on each side.
     pub core: usize,
     pub margin: usize,
+    /// The frames of a live feed's past that a piece of it holds.
+    pub history: usize,
     /// Whether pieces come with their samples.
     pub samples: bool,
     /// The pieces that it takes to keep the backend busy.

@@ -1,12 +1,15 @@
 //! Counting and naming overlapping sounds: features, guide, filter and decoder.
 
+mod effort;
 pub mod fusion;
+mod inference;
 mod levels;
 pub mod normalise;
 
 use std::sync::{Arc, OnceLock};
 
-use fusion::{filter_spec, fuse, salience, stream};
+use fusion::{fuse, salience};
+use inference::Inference;
 use normalise::{Normalised, normalise};
 use rayon::prelude::*;
 
@@ -14,8 +17,10 @@ use crate::encoder::Encoder;
 use crate::engine::Backend;
 use crate::error::{Error, Result, within};
 use crate::events::UNKNOWN;
-use crate::filter::{Filter, Posterior, Stream};
-use crate::guide::{Guide, SecondOpinion};
+use crate::features::CORE;
+use crate::features::level::Level;
+use crate::filter::Posterior;
+use crate::guide::{Guidance, SecondOpinion};
 use crate::masks::{Masks, Method};
 use crate::model::{Class, Model, Rule};
 use crate::pipeline::{
@@ -44,12 +49,11 @@ impl Detector {
 /// The stages of a [`Detector`].
 pub struct Sounds {
     pub(crate) model: Model,
-    guide: Option<Guide>,
     opinion: Option<SecondOpinion>,
     masks: Option<Masks>,
-    filter: Filter,
-    /// The CPU's filter, once it has taken over, and why it did.
-    spare: OnceLock<(Filter, String)>,
+    inference: Inference,
+    /// The CPU's, once it has taken over, and why it did.
+    spare: OnceLock<(Inference, String)>,
     classes: Arc<[Class]>,
     options: Options,
 }
@@ -58,7 +62,7 @@ impl Sounds {
     pub(crate) fn new(mut model: Model, options: &Options) -> Result<Self> {
         model.check()?;
         model.settings.particles = options.particles.unwrap_or(model.settings.particles);
-        let filter = Filter::new(&options.backend, &filter_spec(&model.settings, &model.mixtures))?;
+        let inference = Inference::new(&model, &options.backend)?;
         let (features, mut classes) = (model.settings.features, model.settings.classes.clone());
         if options.unknown {
             if !model.settings.unknown {
@@ -80,21 +84,58 @@ impl Sounds {
         if opinion.is_none() && options.encoder.is_some() {
             return Err(Error::Invalid("this model was trained without an encoder, so it has no use for one".into()));
         }
-        Ok(Self { guide: Guide::of(&model)?, opinion, masks, filter, spare: OnceLock::new(), classes, options, model })
+        Ok(Self { opinion, masks, inference, spare: OnceLock::new(), classes, options, model })
     }
 
-    fn filter(&self) -> &Filter {
-        self.spare.get().map_or(&self.filter, |(spare, _)| spare)
+    fn inference(&self) -> &Inference {
+        self.spare.get().map_or(&self.inference, |(spare, _)| spare)
     }
 
-    fn run_filter(&self, streams: &[Stream]) -> Result<Vec<Posterior>> {
-        match self.filter().run(streams) {
+    /// Where the options allow, the CPU does what a GPU fails at.
+    fn on_backend<T>(&self, work: impl Fn(&Inference) -> Result<T>) -> Result<T> {
+        match work(self.inference()) {
             Err(Error::Gpu(cause)) if self.options.fall_back => {
-                let spare = Filter::new(&Backend::cpu(), &filter_spec(&self.model.settings, &self.model.mixtures))?;
-                self.spare.get_or_init(|| (spare, cause)).0.run(streams)
+                let spare = Inference::new(&self.model, &Backend::cpu())?;
+                work(&self.spare.get_or_init(|| (spare, cause)).0)
             }
             other => other,
         }
+    }
+
+    pub(crate) fn guidance(&self, batch: &[&Normalised]) -> Result<Vec<Guidance>> {
+        let mut guidance = self.on_backend(|inference| inference.guidance(batch))?;
+        if let Some(opinion) = &self.opinion {
+            guidance.par_iter_mut().zip(batch).try_for_each(|(guidance, piece)| {
+                opinion
+                    .changes(&guidance.log_odds, (&piece.samples, piece.lead), piece.core.clone())
+                    .map(|changes| guidance.revise(&changes))
+            })?;
+        }
+        Ok(guidance)
+    }
+
+    pub(crate) fn posteriors(&self, batch: &[&Normalised], guidance: &[Guidance]) -> Result<Vec<Posterior>> {
+        self.on_backend(|inference| inference.posteriors(&self.model.settings, batch, guidance, self.options.seed))
+    }
+
+    pub(crate) fn scores(
+        &self,
+        batch: &[&Normalised],
+        guidance: &[Guidance],
+        posteriors: Vec<Posterior>,
+    ) -> Result<Vec<Inferred<FrameScores>>> {
+        let settings = &self.model.settings;
+        let pieces = batch.par_iter().enumerate().map(|(index, piece)| (piece, guidance.get(index)));
+        let fused = pieces.zip(posteriors).map(|((piece, guidance), posterior)| {
+            let mut scores = fuse(settings, piece, guidance, &posterior);
+            let own = |masks: &Masks| levels::own_power(masks, (piece, &scores), &self.classes, &self.options);
+            scores.own = self.masks.as_ref().map(own).transpose()?;
+            if self.options.unknown {
+                scores = scores.with_class(&salience(settings, piece, guidance, &posterior));
+            }
+            Ok(Inferred { probabilities: scores.presence.clone(), scores, marks: None })
+        });
+        fused.collect()
     }
 }
 
@@ -103,12 +144,15 @@ impl Stages for Sounds {
     type Decoder = ThresholdDecoder;
 
     fn plan(&self) -> Plan {
-        let (settings, batch_size) = (&self.model.settings, self.filter().batch_size());
+        let (settings, batch_size) = (&self.model.settings, self.inference().filter.batch_size());
 
+        let margin = settings.history().max(self.opinion.as_ref().map_or(0, SecondOpinion::frames));
+        let history = if matches!(settings.level, Level::Local { .. }) { margin } else { CORE };
         Plan {
             features: settings.features,
             core: settings.core,
-            margin: settings.history().max(self.opinion.as_ref().map_or(0, SecondOpinion::frames)),
+            margin,
+            history,
             samples: self.opinion.is_some(),
             batch_size,
         }
@@ -125,28 +169,8 @@ impl Stages for Sounds {
     }
 
     fn infer(&self, batch: &[&Normalised]) -> Result<Vec<Inferred<FrameScores>>> {
-        let (settings, powers): (_, Vec<_>) = (&self.model.settings, batch.iter().map(|piece| &piece.input).collect());
-        let mut guidance = self.guide.as_ref().map_or_else(Vec::new, |guide| guide.run(&powers));
-        if let Some(opinion) = &self.opinion {
-            guidance.par_iter_mut().zip(batch).try_for_each(|(guidance, piece)| {
-                opinion
-                    .changes(&guidance.log_odds, (&piece.samples, piece.lead), piece.core.clone())
-                    .map(|changes| guidance.revise(&changes))
-            })?;
-        }
-        let pieces = || batch.par_iter().enumerate().map(|(index, piece)| (piece, guidance.get(index)));
-        let streams = pieces().map(|(piece, guidance)| stream(settings, piece, guidance, self.options.seed));
-        let posteriors = self.run_filter(&streams.collect::<Vec<_>>())?;
-        let fused = pieces().zip(posteriors).map(|((piece, guidance), posterior)| {
-            let mut scores = fuse(settings, piece, guidance, &posterior);
-            let own = |masks: &Masks| levels::own_power(masks, (piece, &scores), &self.classes, &self.options);
-            scores.own = self.masks.as_ref().map(own).transpose()?;
-            if self.options.unknown {
-                scores = scores.with_class(&salience(settings, piece, guidance, &posterior));
-            }
-            Ok(Inferred { probabilities: scores.presence.clone(), scores, marks: None })
-        });
-        fused.collect()
+        let guidance = self.guidance(batch)?;
+        self.scores(batch, &guidance, self.posteriors(batch, &guidance)?)
     }
 
     fn decoder(&self) -> ThresholdDecoder {
@@ -161,6 +185,6 @@ impl Stages for Sounds {
     }
 
     fn backend(&self) -> (Backend, Option<&str>) {
-        (self.filter().engine().backend().clone(), self.spare.get().map(|(_, cause)| cause.as_str()))
+        (self.inference().filter.engine().backend().clone(), self.spare.get().map(|(_, cause)| cause.as_str()))
     }
 }

@@ -5,8 +5,8 @@ use crate::encoder::Encoder;
 use crate::features::level::{Level, Reference};
 use crate::features::{CORE, Features, MARGIN};
 use crate::model::{
-    Class, Confidence, Density, Evidence, Floor, GuideInput, GuideSettings, Hidden, MaskerSettings, Moves, Output,
-    Readout, Rule, Settings, Smoothing, Veto,
+    Class, Confidence, Density, Effort, Evidence, Floor, GuideInput, GuideSettings, Hidden, MaskerSettings, Moves,
+    Output, Readout, Rule, Settings, Smoothing, Veto,
 };
 
 /// A family of settings.
@@ -46,6 +46,7 @@ pub fn settings(options: &Options, features: Features, names: &[String], materia
         guide: None,
         masker: None,
         evidence: None,
+        effort: None,
         source_bias: 0.0,
         unknown_bias: 0.0,
         moves: Moves::paper(names.len()),
@@ -69,6 +70,7 @@ pub fn settings(options: &Options, features: Features, names: &[String], materia
         floor: Some(Floor { quantile: 0.05, to_mean: 2.0, spread: 0.3, log_offset: 2e-3, ceiling }),
         guide: (!options.no_guide).then(|| guide(names, material, ahead)),
         evidence: options.encoder.as_deref().map(|encoder| evidence(encoder, material)),
+        effort: (!options.no_guide).then_some(Effort { quiet: -4.5, doubt: 1.0, share: 0.25 }),
         source_bias: if options.no_guide { -0.07 } else { 0.0 },
         // The unknown source is so broad that, without a guide to hold it back, it would stand in for the classes.
         unknown_bias: if options.no_guide { -3.0 } else { 0.0 },

@@ -206,7 +206,7 @@ impl Stages for Words {
         let longest = self.models.iter().flat_map(|model| &model.vocabulary.words).map(|word| word.states).max();
         let Vocabulary { features, compression, .. } = self.models[0].vocabulary;
         let margin = (compression.window / 2).max(10 * longest.unwrap_or(0));
-        Plan { features, core: CORE, margin, samples: true, batch_size: 1 }
+        Plan { features, core: CORE, margin, history: CORE, samples: true, batch_size: 1 }
     }
 
     fn legend(&self) -> Legend {

@@ -237,3 +237,17 @@ test("a report from detection shows its recording, with events or without", asyn
   await page.keys("z");
   assert.equal(await page.text("#shown"), "No events");
 });
+
+test("an event can be heard alone", async (context) => {
+  record("classes/low/1.wav", 2, [[0.2, 1.8, 500]]);
+  record("classes/high/1.wav", 2, [[0.2, 1.8, 3000]]);
+  record("duet.wav", 6, [[1, 3, 500], [0.5, 4, 3000, 6000]]);
+  table("duet.tsv", [["duet.wav", 1, 3, "low", 0.9], ["duet.wav", 0.5, 4, "high", 0.9]]);
+  overhear("train", "classes", "--no-guide", "-o", "duet.model");
+  overhear("report", "duet.tsv", "duet.wav", "-m", "duet.model", "-o", "duet.html");
+  const page = await open(browser, context, "duet.html");
+  await page.keys("Space", "ArrowRight", "r");
+  assert.ok((await page.heard()).hertz > 2000);
+  await page.keys("a", "r");
+  near((await page.heard()).hertz, 500);
+});

@@ -5,6 +5,9 @@ mod cli;
 #[path = "../common/mod.rs"]
 mod common;
 mod detect;
+#[cfg(feature = "encoder")]
+mod encoder;
+mod find;
 mod golden;
 mod inputs;
 mod layers;
@@ -13,4 +16,5 @@ mod recordings;
 mod report;
 mod results;
 mod review;
+mod separate;
 mod words;

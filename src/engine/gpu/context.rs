@@ -1,15 +1,15 @@
 //! An open device that all work shares, whose failures become errors rather than panics.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use wgpu::BufferUsages as Usage;
 
 use super::pool::{Lease, Pool};
 use super::shader::RECEIPT;
-use crate::engine::phases::Phases;
+use crate::engine::phases::{Phases, Traffic};
 use crate::error::{Error, Result};
 
 /// A submission takes tens of milliseconds on a GPU, so one that takes this long has hung. A software adapter shares
@@ -25,7 +25,10 @@ pub struct Context {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     pub time_limit: Duration,
+    pub is_software: bool,
     pool: Pool,
+    traffic: Arc<Mutex<Traffic>>,
+    timed: Arc<AtomicBool>,
     signer: wgpu::ComputePipeline,
     /// The first thing that went wrong. Later faults are usually its consequences.
     fault: Arc<OnceLock<String>>,
@@ -46,7 +49,7 @@ impl Receipt {
     pub fn new(context: &Context) -> Self {
         let buffer = context.buffer(RECEIPT_BYTES, Usage::STORAGE | Usage::COPY_DST | Usage::COPY_SRC);
         let expected = ticket();
-        context.queue.write_buffer(&buffer, 0, bytemuck::cast_slice(&[0, expected]));
+        context.write(&buffer, 0, bytemuck::cast_slice(&[0, expected]));
         Self { bindings: context.bind(&context.signer, &[(0, &buffer)]), buffer, expected }
     }
 
@@ -54,10 +57,8 @@ impl Receipt {
     fn sign(&mut self, context: &Context, pass: &mut wgpu::ComputePass) {
         let ticket = ticket();
         self.expected = self.expected.wrapping_add(ticket);
-        context.queue.write_buffer(&self.buffer, 0, bytemuck::bytes_of(&ticket));
-        pass.set_pipeline(&context.signer);
-        pass.set_bind_group(0, &self.bindings, &[]);
-        pass.dispatch_workgroups(1, 1, 1);
+        context.write(&self.buffer, 0, bytemuck::bytes_of(&ticket));
+        context.dispatch(pass, &context.signer, &self.bindings, [1, 1]);
     }
 
     /// Records the copy of the first `bytes` of a buffer, with the receipt after them, and the mapping of the copy.
@@ -70,6 +71,7 @@ impl Receipt {
 
     /// The first `bytes` of a readback, unless any pass or copy failed, in which case the device counts as lost.
     pub fn check<'a>(&self, context: &Context, readback: &'a [u8], bytes: usize) -> Result<&'a [u8]> {
+        context.traffic().bytes_down += bytes + RECEIPT_BYTES;
         if readback[bytes + 4..bytes + RECEIPT_BYTES] == self.expected.to_ne_bytes() {
             Ok(&readback[..bytes])
         } else {
@@ -101,7 +103,46 @@ impl Context {
         let is_software = adapter.get_info().device_type == wgpu::DeviceType::Cpu;
         let (time_limit, signer) =
             (if is_software { SOFTWARE_TIME_LIMIT } else { TIME_LIMIT }, pipeline(&device, RECEIPT, "sign_receipt"));
-        Ok(Self { device, queue, time_limit, pool: Pool::default(), signer, fault })
+        Ok(Self {
+            device,
+            queue,
+            time_limit,
+            is_software,
+            pool: Pool::default(),
+            traffic: Arc::default(),
+            timed: Arc::default(),
+            signer,
+            fault,
+        })
+    }
+
+    pub fn traffic(&self) -> MutexGuard<'_, Traffic> {
+        self.traffic.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The traffic since the last call. Until the next, all passes can be `timed`.
+    pub fn take_traffic(&self, timed: bool) -> Traffic {
+        self.timed.store(timed, Ordering::Relaxed);
+        std::mem::take(&mut self.traffic())
+    }
+
+    /// The queue copies the bytes after all that was submitted before.
+    pub fn write(&self, buffer: &wgpu::Buffer, offset: usize, bytes: &[u8]) {
+        self.traffic().bytes_up += bytes.len();
+        self.queue.write_buffer(buffer, offset as u64, bytes);
+    }
+
+    pub fn dispatch(
+        &self,
+        pass: &mut wgpu::ComputePass,
+        pipeline: &wgpu::ComputePipeline,
+        bindings: &wgpu::BindGroup,
+        [x, y]: [usize; 2],
+    ) {
+        self.traffic().dispatches += 1;
+        pass.set_pipeline(pipeline);
+        pass.set_bind_group(0, bindings, &[]);
+        pass.dispatch_workgroups(x as u32, y as u32, 1);
     }
 
     /// The most bytes that one storage buffer can hold.
@@ -127,6 +168,7 @@ impl Context {
     }
 
     pub fn submit(&self, encoder: wgpu::CommandEncoder) -> Result<wgpu::SubmissionIndex> {
+        self.traffic().submissions += 1;
         self.queue.submit([encoder.finish()]).ok_or_else(|| self.failure("it refused the work"))
     }
 
@@ -159,6 +201,12 @@ impl Context {
         phase: Option<&mut f64>,
         record: impl FnOnce(&mut wgpu::ComputePass),
     ) -> Result<()> {
+        if phase.is_none() && self.timed.load(Ordering::Relaxed) {
+            let mut seconds = 0.0;
+            self.compute(encoder, receipt, Some(&mut seconds), record)?;
+            self.traffic().device_seconds += seconds;
+            return Ok(());
+        }
         let stamped = phase.is_some() && self.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
         let stamps = stamped.then(|| {
             self.device.create_query_set(&wgpu::QuerySetDescriptor {
@@ -198,9 +246,7 @@ impl Context {
         let bindings = self.bind(pipeline, &[inputs, &[(binding, &output)]].concat());
         let (mut encoder, mut receipt) = (self.encoder(), Receipt::new(self));
         self.compute(&mut encoder, &mut receipt, None, |pass| {
-            pass.set_pipeline(pipeline);
-            pass.set_bind_group(0, &bindings, &[]);
-            pass.dispatch_workgroups(groups[0] as u32, groups[1] as u32, 1);
+            self.dispatch(pass, pipeline, &bindings, groups);
         })?;
         self.submit(encoder)?;
         self.download(&output, len, &receipt)
@@ -238,7 +284,7 @@ impl Context {
             return Err(Error::Gpu(format!("{sizes} on this GPU: use the cpu backend")));
         }
         let buffer = self.buffer(contents.len(), Usage::STORAGE | Usage::COPY_DST);
-        self.queue.write_buffer(&buffer, 0, contents);
+        self.write(&buffer, 0, contents);
         self.check().map(|()| buffer)
     }
 

@@ -111,9 +111,7 @@ impl<'a> GpuScorer<'a> {
                 &mut part.receipt,
                 phases.as_mut().map(|phases| &mut phases.kernel),
                 |pass| {
-                    pass.set_pipeline(&self.gpu.pipeline);
-                    pass.set_bind_group(0, &part.bindings, &[]);
-                    pass.dispatch_workgroups(tiles as u32, 1, 1);
+                    context.dispatch(pass, &self.gpu.pipeline, &part.bindings, [tiles, 1]);
                 },
             )?;
             part.receipt.read_back(&mut encoder, &part.scores, &part.readback, tiles * size_of::<Plane>());
@@ -203,9 +201,10 @@ impl Part {
         copies.into_par_iter().for_each(|(to, from)| gpu.packing.pack(from, to));
         drop(view);
         self.planes_staging.unmap();
-        context.queue.write_buffer(&self.inputs[0], 0, cast_slice(&frame_of_tile));
-        context.queue.write_buffer(&self.inputs[1], 0, cast_slice(&frames));
+        context.write(&self.inputs[0], 0, cast_slice(&frame_of_tile));
+        context.write(&self.inputs[1], 0, cast_slice(&frames));
 
+        context.traffic().bytes_up += tiles * gpu.tile_bytes[2];
         let mut encoder = context.encoder();
         encoder.copy_buffer_to_buffer(&self.planes_staging, 0, &self.inputs[2], 0, (tiles * gpu.tile_bytes[2]) as u64);
         Ok(encoder)

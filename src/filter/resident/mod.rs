@@ -26,6 +26,16 @@ use crate::matrix::Rows;
 /// The particles that run together: enough to fill the largest GPUs, in about 170 MB of their memory.
 const WAVE_PARTICLES: usize = 1 << 22;
 
+/// With up to this many tiles, a workgroup owns a stream. That takes all the storage buffers at once.
+const OWNED_TILES: usize = 4;
+
+/// The time of such a dispatch is mostly waiting at barriers, which more workgroups hide. So it may hold this many times
+/// the usual work.
+const OWNED_WORK: usize = 4;
+
+/// The entry points. The last is there only if there is smoothing.
+const STAGES: [&str; 4] = ["advance", "offspring", "marginals", "smooth_back"];
+
 /// Submissions that may wait on the device while the host prepares more.
 const IN_FLIGHT: usize = 4;
 
@@ -51,8 +61,9 @@ pub struct Resident {
     pub context: Context,
     gaussians: Arc<Lease>,
     tables: Arc<Lease>,
-    /// `advance`, `offspring`, `marginals` and, if there is smoothing, `smooth_back`.
+    /// Those of [`STAGES`]. Where a workgroup owns a stream, the first is `run_frames`, which runs `owned_frames`.
     stages: Vec<wgpu::ComputePipeline>,
+    owned_frames: Option<usize>,
     blank: Frame,
     classes: usize,
     slots: usize,
@@ -64,6 +75,16 @@ pub struct Resident {
 
 impl Resident {
     pub fn new(gpu: &Gpu, model: (&Likelihood, &Dynamics), particles: usize, estimator: Estimator) -> Result<Self> {
+        Self::with_ownership(gpu, model, particles, estimator, true)
+    }
+
+    fn with_ownership(
+        gpu: &Gpu,
+        model: (&Likelihood, &Dynamics),
+        particles: usize,
+        estimator: Estimator,
+        may_own: bool,
+    ) -> Result<Self> {
         let (likelihood, dynamics) = model;
         let context = gpu.context.clone();
         let (tiles, blank) = (particles.div_ceil(TILE), Frame::new(likelihood));
@@ -74,12 +95,18 @@ impl Resident {
                 "{particles} particles do not fit in a buffer of this GPU: use fewer, or the gpu or cpu backend"
             )));
         }
-        let source = shader::resident(likelihood, dynamics, particles, estimator);
-        let names = ["advance", "offspring", "marginals"].into_iter().chain(estimator.smoothing.map(|_| "smooth_back"));
+        let can_own = context.device.limits().max_storage_buffers_per_shader_stage as usize >= PLACE;
+        let owned_frames = (may_own && can_own && tiles <= OWNED_TILES)
+            .then(|| shader::owned_frames(likelihood, tiles, context.is_software));
+        let source = shader::resident(likelihood, dynamics, [particles, owned_frames.unwrap_or(1)], estimator);
+        let names = [owned_frames.map_or(STAGES[0], |_| "run_frames"), STAGES[1], STAGES[2]]
+            .into_iter()
+            .chain(estimator.smoothing.map(|_| STAGES[3]));
         let resident = Self {
             gaussians: gpu.gaussians.clone(),
             tables: context.table(cast_slice(&[&dynamics.transitions, dynamics.subsets.cells()].concat()))?.into(),
             stages: names.map(|name| context.pipeline(&source, name)).collect(),
+            owned_frames,
             blank,
             classes: likelihood.classes,
             slots: likelihood.slots,
@@ -89,6 +116,11 @@ impl Resident {
             context,
         };
         resident.context.check().map(|()| resident)
+    }
+
+    /// The streams in one dispatch of `run_frames`, which is then about the most work for a submission.
+    fn owned_streams(&self) -> usize {
+        (OWNED_WORK * self.max_tiles / (self.tiles * self.owned_frames.unwrap_or(1))).max(1)
     }
 
     pub fn batch_size(&self) -> usize {
@@ -128,9 +160,9 @@ pub struct Wave<'a> {
     buffers: Vec<Arc<Lease>>,
     /// For `advance` one for each part of the tiles, and for `smooth_back` one for each part of the frames.
     bindings: Vec<Vec<wgpu::BindGroup>>,
-    /// Dispatches not yet submitted, as stage, part and workgroups, and the sum of those workgroups.
+    /// Dispatches not yet submitted, as stage, part and workgroups, and their work in tiles.
     pending: Vec<(usize, usize, usize)>,
-    pending_groups: usize,
+    pending_work: usize,
     submitted: VecDeque<wgpu::SubmissionIndex>,
     receipt: Receipt,
     phases: Option<&'a mut Phases>,
@@ -163,7 +195,7 @@ impl<'a> Wave<'a> {
         let bind = |(stage, (numbers, work, part)): (&wgpu::ComputePipeline, (&[u32], usize, usize))| {
             let group = |first: usize| {
                 let place = Arc::new(context.buffer(16, Usage::UNIFORM | Usage::COPY_DST));
-                context.queue.write_buffer(&place, 0, cast_slice(&[first as u32, streams.len() as u32]));
+                context.write(&place, 0, cast_slice(&[first as u32, streams.len() as u32]));
                 buffers.push(place.clone());
                 let bound = |&number: &u32| (number, &***buffers[..PLACE].get(number as usize).unwrap_or(&place));
                 context.bind(stage, &numbers.iter().map(bound).collect::<Vec<_>>())
@@ -171,7 +203,10 @@ impl<'a> Wave<'a> {
             (0..work).step_by(part).map(group).collect()
         };
         let uses: [(&[u32], usize, usize); 4] = [
-            (&[0, 1, 2, 3, 4, 5, 6, 7, 9], tiles, resident.max_tiles),
+            match resident.owned_frames {
+                Some(_) => (&[0, 1, 2, 3, 4, 5, 6, 7, 8, 9], streams.len(), resident.owned_streams()),
+                None => (&[0, 1, 2, 3, 4, 5, 6, 7, 9], tiles, resident.max_tiles),
+            },
             (&[6, 7], 1, 1),
             (&[4, 5, 6, 7, 8], 1, 1),
             (&[7, 8, 9], streams[0].power.nrows(), SMOOTHED),
@@ -185,14 +220,14 @@ impl<'a> Wave<'a> {
             buffers,
             bindings,
             pending,
-            pending_groups: 0,
+            pending_work: 0,
             submitted,
             receipt: Receipt::new(context),
             phases,
         })
     }
 
-    /// Queues one frame of every stream that has it.
+    /// Queues one frame of every stream that has it. Where streams are owned, some frames queue the next few too.
     pub fn step(&mut self, frame: usize) -> Result<()> {
         let running = self.streams.partition_point(|stream| stream.power.nrows() > frame);
         if frame.is_multiple_of(WINDOW) {
@@ -200,6 +235,14 @@ impl<'a> Wave<'a> {
             let mut seconds = 0.0;
             Phases::time(&mut seconds, || self.upload(frame));
             self.phases.iter_mut().for_each(|phases| phases.upload += seconds);
+        }
+        if let Some(frames) = self.resident.owned_frames {
+            let most = self.resident.owned_streams();
+            for (part, first) in (0..running).step_by(most).enumerate().filter(|_| frame.is_multiple_of(frames)) {
+                let streams = most.min(running - first);
+                self.queue_work(0, part, streams, streams * frames * self.resident.tiles / OWNED_WORK)?;
+            }
+            return Ok(());
         }
         let (tiles, most) = (running * self.resident.tiles, self.resident.max_tiles);
         for (part, first) in (0..tiles).step_by(most).enumerate() {
@@ -235,16 +278,20 @@ impl<'a> Wave<'a> {
                 }
             },
         );
-        context.queue.write_buffer(&self.buffers[FRAMES], 0, cast_slice(&frames));
-        context.queue.write_buffer(&self.buffers[GUIDANCE], 0, cast_slice(&guidance));
+        context.write(&self.buffers[FRAMES], 0, cast_slice(&frames));
+        context.write(&self.buffers[GUIDANCE], 0, cast_slice(&guidance));
     }
 
     fn queue(&mut self, stage: usize, part: usize, groups: usize) -> Result<()> {
-        if self.pending_groups + groups > self.resident.max_tiles {
+        self.queue_work(stage, part, groups, groups)
+    }
+
+    fn queue_work(&mut self, stage: usize, part: usize, groups: usize, work: usize) -> Result<()> {
+        if self.pending_work + work > self.resident.max_tiles {
             self.flush()?;
         }
         self.pending.push((stage, part, groups));
-        self.pending_groups += groups;
+        self.pending_work += work;
         if self.phases.is_some() { self.flush() } else { Ok(()) }
     }
 
@@ -254,9 +301,7 @@ impl<'a> Wave<'a> {
         let context = &self.resident.context;
         let record = |pass: &mut wgpu::ComputePass| {
             for &(stage, part, groups) in &self.pending {
-                pass.set_pipeline(&self.resident.stages[stage]);
-                pass.set_bind_group(0, &self.bindings[stage][part], &[]);
-                pass.dispatch_workgroups(groups as u32, 1, 1);
+                context.dispatch(pass, &self.resident.stages[stage], &self.bindings[stage][part], [groups, 1]);
             }
         };
         let mut encoder = context.encoder();
@@ -265,7 +310,7 @@ impl<'a> Wave<'a> {
         context.compute(&mut encoder, &mut self.receipt, phase, record)?;
         self.submitted.push_back(context.submit(encoder)?);
         self.pending.clear();
-        self.pending_groups = 0;
+        self.pending_work = 0;
         let excess = self.submitted.len().saturating_sub(IN_FLIGHT);
         self.submitted.drain(..excess).try_for_each(|submission| context.wait(submission))
     }

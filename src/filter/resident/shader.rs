@@ -15,11 +15,28 @@ pub const WINDOW: usize = 64;
 /// The frames that one dispatch smooths.
 pub const SMOOTHED: usize = 4096;
 
-pub fn resident(likelihood: &Likelihood, dynamics: &Dynamics, particles: usize, estimator: Estimator) -> String {
+/// Mesa's software device ends an invocation's loops, silently, after this many turns in all.
+const SOFTWARE_TURNS: usize = 65_535;
+
+/// The frames that a workgroup which owns a stream runs in a dispatch. They divide the window.
+pub fn owned_frames(likelihood: &Likelihood, tiles: usize, is_software: bool) -> usize {
+    let Likelihood { classes, slots, bands, .. } = *likelihood;
+    let (of_tile, of_answer) =
+        (80 + 7 * slots + bands.div_ceil(4) * (slots + 2), classes.div_ceil(TILE) * (classes + 4));
+    let turns = tiles * (of_tile + 2 * (12 + 3 * slots)) + 160 + of_answer;
+    if is_software { WINDOW.min(1 << (SOFTWARE_TURNS / turns).max(1).ilog2()) } else { WINDOW }
+}
+
+pub fn resident(
+    likelihood: &Likelihood,
+    dynamics: &Dynamics,
+    [particles, owned_frames]: [usize; 2],
+    estimator: Estimator,
+) -> String {
     let tiles = particles.div_ceil(TILE);
     let sizes = constants! {
         UNIT, WINDOW, SMOOTHED, GOLDEN, ALIAS_BITS, PRECISION,
-        CLASSES = likelihood.classes, PARTICLES = particles, STRIDE = estimator.stride,
+        CLASSES = likelihood.classes, PARTICLES = particles, STRIDE = estimator.stride, OWNED_FRAMES = owned_frames,
         TILES = tiles, TILE_SEARCH = tiles.next_power_of_two() / 2, FRACTION_BITS = 30 - particles.ilog2(),
         DRAW_EVENT = Draw::Event as u32, DRAW_CHOICE = Draw::Choice as u32, DRAW_COMB = Draw::Comb as u32,
         DRAW_INJECTION = Draw::Injection as u32, DRAW_SLOTS = Draw::Slots as u32,
@@ -73,7 +90,8 @@ mod tests {
             let dynamics = Dynamics::new(&likelihood, &mixtures, &moves).unwrap();
             portable(RECEIPT);
             portable(&score(&likelihood));
-            let module = &portable(&resident(&likelihood, &dynamics, 1000, Estimator::new(&moves, 1000, None)));
+            let module =
+                &portable(&resident(&likelihood, &dynamics, [1000, WINDOW], Estimator::new(&moves, 1000, None)));
             assert_same_layout!(module, "Chunk", Chunk, mean, variance);
             assert_same_layout!(module, "FrameChunk", FrameChunk, power, floor, floor_variance, present);
             assert_same_layout!(module, "Offspring", Offspring, top, total, first_child, end_child, phase, density);

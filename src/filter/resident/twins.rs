@@ -33,7 +33,7 @@ fn check_stages(classes: usize, moves: Moves, guided: bool, particles: usize) {
     let mut gpu = Engine::new(&Backend::Gpu(adapter), likelihood.clone()).unwrap().gpu.unwrap();
     gpu.max_tiles = 100;
     let (on_cpu, tiles) = (Engine::new(&Backend::cpu(), likelihood.clone()).unwrap(), particles.div_ceil(TILE));
-    let resident = Resident::new(&gpu, (&likelihood, &dynamics), particles, estimator).unwrap();
+    let resident = Resident::with_ownership(&gpu, (&likelihood, &dynamics), particles, estimator, false).unwrap();
     let stream = work.stream(0, FRAMES);
     let stream = Stream { evidence: stream.evidence.clone().filter(|_| guided), ..stream };
     let mut wave = Wave::new(&resident, vec![&stream], None).unwrap();
@@ -102,5 +102,32 @@ fn with_gains_and_evidence() {
 fn with_the_papers_injection() {
     for (classes, particles) in [(5, 150), (10, 1000)] {
         check_stages(classes, Moves { birth: 0.2, death: 0.2, temper: 0.1, ..Moves::paper(classes) }, false, particles);
+    }
+}
+
+#[test]
+fn a_workgroup_that_owns_a_stream_gives_what_the_separate_stages_do() {
+    let Some(adapter) = adapter() else { return };
+    for (classes, bands, particles) in [(10, 32, 1024), (300, 128, 200)] {
+        let (work, moves) = (Workload::new(classes, bands).unwrap(), Moves { temper: 0.05, ..Workload::MOVES });
+        let likelihood = Likelihood::new(Density::Log, &work.mixtures, moves.max_sources).unwrap();
+        let dynamics = Dynamics::new(&likelihood, &work.mixtures, &moves).unwrap();
+        let mut gpu = Engine::new(&Backend::Gpu(adapter.clone()), likelihood.clone()).unwrap().gpu.unwrap();
+        gpu.max_tiles = 64;
+        let streams = [(0, 140), (1, 65), (2, 64), (3, 1)].map(|(number, frames)| work.stream(number, frames));
+        let [owned, staged] = [true, false].map(|owns| {
+            let estimator = Estimator::new(&moves, particles, Some([0.02, 0.1]));
+            let resident =
+                Resident::with_ownership(&gpu, (&likelihood, &dynamics), particles, estimator, owns).unwrap();
+            assert_eq!(resident.owned_frames.is_some(), owns);
+            let mut found = streams.each_ref().map(|stream| Posterior::new(stream.power.nrows(), classes));
+            resident.run(&mut Vec::from_iter(streams.iter().zip(&mut found)), None).unwrap();
+            found
+        });
+        // A compiler may round the two differently, and one changed draw then changes all later ones a little.
+        for (owned, staged) in owned.iter().zip(&staged) {
+            let misses = (&owned.presence - &staged.presence).mapv(f32::abs);
+            assert!(misses.row(0).sum() < 0.05 && misses.sum() < 0.1 * staged.presence.sum(), "{}", misses.sum());
+        }
     }
 }

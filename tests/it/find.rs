@@ -1,0 +1,141 @@
+//! Searching from a few examples, and the manual's walk-through.
+
+use std::f32::consts::{PI, TAU};
+use std::fs;
+use std::path::Path;
+
+use overhear::audio;
+use rand::prelude::*;
+use tempfile::TempDir;
+
+use crate::cli::{assert_refused, overhear, succeed};
+use crate::common::{adapter, rng};
+
+const RATE: usize = 16_000;
+const NAMES: [&str; 2] = ["farm/20260504_050000.wav", "moor/20260505_050000.wav"];
+
+/// The onsets of the calls in every recording. One lies across the cut between two pieces.
+fn onsets() -> Vec<f64> {
+    (0..13).map(|call| 1.0 + 4.0 * f64::from(call) + 0.3 * f64::from(call % 3)).collect()
+}
+
+/// A rising call at several levels, pitches and tempos, with a falling one after each, in noise.
+fn recording(seed: u64) -> Vec<f32> {
+    let rng = &mut rng(seed);
+    let mut samples: Vec<f32> = (0..54 * RATE).map(|_| rng.random_range(-0.01..0.01)).collect();
+    for (onset, [from, to]) in onsets().into_iter().flat_map(|at| [(at, [2e3, 3e3]), (at + 1.9, [3e3, 2e3])]) {
+        let (gain, pitch) = (rng.random_range(0.03..0.3), rng.random_range(0.97..1.03));
+        let (length, mut phase) = ((rng.random_range(0.28..0.32) * RATE as f32) as usize, 0.0);
+        for (at, sample) in samples[(onset * RATE as f64) as usize..][..length].iter_mut().enumerate() {
+            let share = at as f32 / length as f32;
+            phase += TAU * pitch * (from + (to - from) * share) / RATE as f32;
+            *sample += gain * (PI * share).sin().sqrt() * phase.sin();
+        }
+    }
+    samples
+}
+
+/// A folder with `cards`, and five boxes in `boxes.tsv`.
+fn survey() -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (seed, name) in (0..).zip(NAMES) {
+        let path = folder.path().join("cards").join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        audio::save(&path, &recording(seed), RATE as u32).unwrap();
+    }
+    let rows = onsets().into_iter().take(5).map(|at| format!("{}\t{at}\t{}\twhip\t1800\t3200\n", NAMES[0], at + 0.3));
+    let table = format!("filename\tonset\toffset\tevent_label\tlow_hz\thigh_hz\n{}", rows.collect::<String>());
+    fs::write(folder.path().join("boxes.tsv"), table).unwrap();
+    folder
+}
+
+fn rows(table: &str) -> Vec<Vec<&str>> {
+    table.lines().skip(1).map(|line| line.split('\t').collect()).collect()
+}
+
+fn is_call(row: &[&str]) -> bool {
+    onsets().iter().any(|onset| (row[1].parse::<f64>().unwrap() - onset).abs() < 0.2)
+}
+
+/// The calls and the other things that a table has at a confidence of 0.5 or more.
+fn counts(table: &str) -> (usize, usize) {
+    let sure = rows(table).into_iter().filter(|row| row[4].parse::<f64>().unwrap() >= 0.5);
+    let (right, wrong): (Vec<_>, Vec<_>) = sure.partition(|row| is_call(row));
+    (right.len(), wrong.len())
+}
+
+fn read(folder: &Path, name: &str) -> String {
+    fs::read_to_string(folder.join(name)).unwrap()
+}
+
+#[test]
+fn five_boxes_find_each_call_once_on_every_backend_and_in_shards() {
+    let folder = survey();
+    let (folder, search) = (folder.path(), "find cards --examples boxes.tsv");
+    let found = succeed(folder, &format!("{search} --backend cpu --threads 1")).0;
+    assert_eq!(counts(&found), (26, 0), "{found}");
+    for row in rows(&found).iter().filter(|row| is_call(row)) {
+        let [low, high] = [2, 1].map(|back| row[row.len() - back].parse::<f64>().unwrap());
+        assert!((1500.0..2200.0).contains(&low) && (2800.0..3600.0).contains(&high), "{row:?}");
+    }
+    (1..=2).for_each(|part| _ = succeed(folder, &format!("{search} --backend cpu --shard {part}/2 -o {part}.tsv")));
+    succeed(folder, "merge 1.tsv 2.tsv -o all.tsv");
+    assert_eq!(read(folder, "all.tsv"), found);
+    assert!(succeed(folder, &format!("{search} --format raven")).0.contains("Low Freq (Hz)"));
+    if adapter().is_some() {
+        assert_eq!(counts(&succeed(folder, &format!("{search} --backend gpu")).0), (26, 0));
+    }
+}
+
+#[test]
+fn clips_serve_as_examples_and_wrong_verdicts_as_counter_examples() {
+    let folder = survey();
+    let (folder, samples) = (folder.path(), recording(7));
+    fs::create_dir_all(folder.join("clips/whip")).unwrap();
+    for (number, onset) in onsets().into_iter().take(3).enumerate() {
+        let clip = &samples[((onset - 0.2) * RATE as f64) as usize..][..RATE * 7 / 10];
+        audio::save(&folder.join(format!("clips/whip/{number}.wav")), clip, RATE as u32).unwrap();
+    }
+    assert_eq!(counts(&succeed(folder, "find cards --examples clips").0), (26, 0));
+
+    // A box on the falling call too finds both, until verdicts reject that kind.
+    let table = read(folder, "boxes.tsv") + &format!("{}\t2.9\t3.2\twhip\t1800\t3200\n", NAMES[0]);
+    fs::write(folder.join("mixed.tsv"), table).unwrap();
+    assert!(counts(&succeed(folder, "find cards --examples mixed.tsv").0).1 > 5);
+    let wrong =
+        onsets().into_iter().take(3).map(|at| format!("{}\t{}\t{}\twhip\twrong\n", NAMES[0], at + 1.9, at + 2.2));
+    let verdicts = format!("filename\tonset\toffset\tevent_label\tverdict\n{}", wrong.collect::<String>());
+    fs::write(folder.join("verdicts.tsv"), verdicts).unwrap();
+    assert_eq!(counts(&succeed(folder, "find cards --examples mixed.tsv --examples verdicts.tsv").0), (26, 0));
+
+    assert_refused(&mut overhear(folder, "find cards --examples verdicts.tsv"), "there is no example");
+    fs::write(folder.join("lost.tsv"), read(folder, "boxes.tsv").replace("farm/2026", "lost")).unwrap();
+    assert_refused(&mut overhear(folder, "find cards --examples lost.tsv"), "there is no recording");
+    assert_refused(&mut overhear(folder, "find cards --examples boxes.tsv -o boxes.tsv"), "one of the inputs");
+}
+
+#[test]
+fn the_manuals_walk_through_leads_from_boxes_to_a_summary() {
+    let folder = survey();
+    let folder = folder.path();
+    for command in include_str!("../../docs/survey.md").lines().filter_map(|line| line.strip_prefix("    overhear ")) {
+        succeed(folder, &if command.starts_with("train") { format!("{command} --steps 300") } else { command.into() });
+        if command.starts_with("report") {
+            let candidates = read(folder, "candidates.tsv");
+            let judged = |row: Vec<&str>| {
+                format!("{}\t{}\n", row[..5].join("\t"), if is_call(&row) { "right" } else { "wrong" })
+            };
+            let rows: String = rows(&candidates).into_iter().map(judged).collect();
+            fs::write(
+                folder.join("verdicts.tsv"),
+                format!("filename\tonset\toffset\tevent_label\tconfidence\tverdict\n{rows}"),
+            )
+            .unwrap();
+        }
+    }
+    let days = read(folder, "days.csv");
+    for site in ["farm,2026-05-04,whip,", "moor,2026-05-05,whip,"] {
+        let events = days.split(site).nth(1).unwrap().split(',').next().unwrap();
+        assert!((12..=14).contains(&events.parse::<i32>().unwrap()), "{days}");
+    }
+}
