@@ -64,7 +64,10 @@ impl AtomicFile {
     pub fn create(path: &Path, kind: FileKind) -> Result<Self> {
         kind.check(path)?;
         // Following a link writes to the file that it names, and leaves the link in place.
-        let destination = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(Error::io(path))?;
+        let absolute = std::path::absolute(path).map_err(Error::io(path))?;
+        // On Windows, the final rename takes a path of 260 characters or more only in its canonical form.
+        let beside = || Some(fs::canonicalize(absolute.parent()?).ok()?.join(absolute.file_name()?));
+        let destination = fs::canonicalize(path).ok().or_else(beside).unwrap_or_else(|| absolute.clone());
         let existing = destination.metadata().ok();
         let folder = destination.parent().unwrap_or(&destination);
         // Creating it ourselves gives it the usual permissions, where a temporary file's would be private.

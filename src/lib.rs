@@ -63,7 +63,12 @@ pub mod words;
 
 /// The options and results of every recogniser.
 pub mod detect {
+    #[doc(hidden)]
+    pub use crate::pipeline::Stages;
     pub use crate::pipeline::{Detail, Detection, Listener, Mark, Options, Recogniser, Spectrogram, Update};
+
+    /// A [`Detector`](crate::Detector)'s listener.
+    pub type SoundListener = Listener<crate::sounds::Sounds>;
 }
 
 pub use clock::Clock;

@@ -30,7 +30,8 @@ pub(crate) use find::{
     name_order, tail,
 };
 pub use find::{Recording, Skipped, find};
-pub(crate) use input::{Blocks, Input, Summary};
+pub use input::Input;
+pub(crate) use input::{Blocks, Summary};
 pub use reader::Reader;
 pub(crate) use resample::Resampler;
 pub(crate) use stem::StemWriter;
@@ -53,6 +54,11 @@ pub(crate) fn sanitise(sample: f32) -> f32 {
 /// A fault in a file's content.
 fn invalid(problem: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, problem.into())
+}
+
+/// Whether a path has the extension of audio that can be read.
+pub fn is_audio(path: &Path) -> bool {
+    has_extension(path, EXTENSIONS)
 }
 
 /// A whole recording as mono samples at `sample_rate`.

@@ -3,21 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use crate::eval::{
-    AlarmErrors, Scores, Tallies, Tally, alarm_errors, curves_from_truth, curves_from_verdicts, evaluate,
-    word_error_rate,
+    AlarmErrors, MEASURES, Scores, Tally, alarm_errors, curves_from_truth, curves_from_verdicts, cut_at_marks,
+    evaluate, word_error_rate,
 };
-use crate::events::{Names, Table, UNNAMED, check_spelling, is_reviewed_mark, read_table_by};
+use crate::events::{Names, Table, UNNAMED, check_spelling, read_table_by};
 use crate::output::Survey;
 use anyhow::{Result, bail, ensure};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, json};
 
 use super::files::find;
 use super::show::{self, note, print, share, table};
 use super::thresholds::{self, Measured};
-
-type Measure = fn(&Tally) -> Option<f64>;
-const MEASURES: [(&str, Measure); 4] =
-    [("f1", Tally::f1), ("error_rate", Tally::error_rate), ("precision", Tally::precision), ("recall", Tally::recall)];
 
 const EXAMPLES: &str = "Examples:
   overhear eval truth.tsv found.tsv
@@ -107,36 +103,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     });
     let (text, value) = chosen.transpose()?.unzip();
     if arguments.json {
-        return show::json(&json!({
-            "right_count": scores.counting.right_count(),
-            "right_classes": scores.counting.right_classes(),
-            "word_error_rate": words,
-            "segments": tallies_json(&scores.segments),
-            "events": tallies_json(&scores.events),
-        "thresholds": value,
-        }));
+        let mut all = scores.to_json();
+        (all["word_error_rate"], all["thresholds"]) = (json!(words), json!(value));
+        return show::json(&all);
     }
     print(report(&scores))?;
     text.map_or(Ok(()), |text| print(format_args!("\n{text}")))?;
     Ok(words.map_or(Ok(()), |rate| print(format_args!("word error rate: {rate:.3}")))?)
-}
-
-/// Leaves out what lies past a mark that says how far a recording was labelled. Gives each one's name and time.
-fn cut_at_marks(truth: &mut Table, found: &mut Table) -> Result<Vec<(String, f64)>> {
-    let mut marks = Vec::new();
-    for (name, events) in truth {
-        let mark =
-            events.extract_if(.., |event| is_reviewed_mark(&event.label)).map(|mark| mark.offset).reduce(f64::max);
-        events.retain(|event| mark.is_none_or(|mark| event.onset < mark));
-        marks.extend(mark.map(|mark| (name.clone(), mark)));
-    }
-    let listed: Vec<String> = found.keys().filter(|_| !marks.is_empty()).cloned().collect();
-    let names = Names::new(listed.iter().map(String::as_str));
-    for (name, mark) in &marks {
-        let events = names.find(name)?.and_then(|at| found.get_mut(names.name(at)));
-        events.into_iter().for_each(|events| events.retain(|event| event.onset < *mark));
-    }
-    Ok(marks)
 }
 
 /// The hours that were listened to, up to any marks, and whether the results include doubtful events.
@@ -184,18 +157,6 @@ fn alarms(arguments: &Arguments, mut rows: Vec<(&str, AlarmErrors)>, hours: Opti
     };
     print(table(["recording", "deletions", "insertions", "total error"], rows.into_iter().map(row)))?;
     Ok(per_hour.map_or(Ok(()), |rate| print(format_args!("false alarms per hour: {rate:.1}")))?)
-}
-
-fn tallies_json(tallies: &Tallies) -> Value {
-    let measures = |tally: &Tally| {
-        let mut value = json!(tally);
-        MEASURES.iter().for_each(|(name, measure)| value[name] = json!(measure(tally)));
-        value
-    };
-    let mut value = measures(&tallies.overall);
-    value["classes"] =
-        tallies.classes.iter().map(|(name, tally)| (name.clone(), measures(tally))).collect::<Map<_, _>>().into();
-    value
 }
 
 fn report(scores: &Scores) -> String {

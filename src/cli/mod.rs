@@ -31,8 +31,8 @@ mod values;
 mod words;
 mod world;
 
+use std::ffi::OsString;
 use std::io;
-use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::error::ErrorKind;
@@ -112,28 +112,28 @@ enum Command {
 #[error("see above")]
 struct Reported;
 
-/// Runs the `overhear` command on this process's arguments.
-pub fn main() -> ExitCode {
-    let arguments = match Arguments::try_parse() {
+/// Runs the `overhear` command on these arguments, of which the first is its name, and gives its exit status.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let arguments = match Arguments::try_parse_from(arguments) {
         Ok(arguments) => arguments,
         Err(error) if error.kind() == ErrorKind::ValueValidation => {
             note(error.to_string().lines().next().unwrap_or_default());
-            return ExitCode::from(2);
+            return 2;
         }
         Err(error) => error.exit(),
     };
     match run(arguments) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) if error.is::<Reported>() => ExitCode::FAILURE,
+        Ok(()) => 0,
+        Err(error) if error.is::<Reported>() => 1,
         // Whoever was reading has all that they wanted.
         Err(error)
             if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
         {
-            ExitCode::SUCCESS
+            0
         }
         Err(error) => {
             show::error(format!("{error:#}"));
-            ExitCode::FAILURE
+            1
         }
     }
 }

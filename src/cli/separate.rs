@@ -13,12 +13,12 @@ use super::backend::{Choice, Device};
 use super::files::{LabelColumn, Notes, Reading, ensure_folder, ensure_searched, find, standard_writer};
 use super::show::{self, count, length, note};
 use crate::audio::Recording;
-use crate::events::{Event, Names, check_spelling, is_reviewed_mark, read_table_by};
+use crate::events::{Event, Names, check_spelling, read_table_by};
 use crate::model::Model;
 use crate::output::stems::{StemFolder, is_stem};
 use crate::output::{Format, Record, Survey};
 use crate::pipeline::{Detection, Legend, Options};
-use crate::separate::{Method, Separator, detector, supported};
+use crate::separate::{Method, Separator, detector, sounding, supported};
 
 /// So many recordings for each thread are separated at once.
 const PER_THREAD: usize = 8;
@@ -166,8 +166,7 @@ fn known_events(
     for (name, events) in table {
         let Some(at) = names.find(&name)? else { continue };
         named += 1;
-        for event in events.into_iter().filter(|event| !is_reviewed_mark(&event.label)).filter_map(Event::after_review)
-        {
+        for event in sounding(events) {
             strangers.extend(model.classes().all(|class| class != event.label).then(|| event.label.clone()));
             all[at].push(event);
         }

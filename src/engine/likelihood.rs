@@ -1,8 +1,11 @@
 //! What a scorer needs to know: the Gaussians and the density.
 
-use bytemuck::{Pod, Zeroable};
+use std::sync::Arc;
 
-use super::hypotheses::MAX_SOURCES;
+use bytemuck::{Pod, Zeroable};
+use ndarray::{ArrayView2, Axis};
+
+use super::hypotheses::{EMPTY, MAX_SOURCES, Source};
 use crate::error::{Result, same_size, within};
 use crate::features::MAX_BANDS;
 use crate::model::{Density, MAX_CLASSES, MAX_COMPONENTS, MAX_POWER, MAX_SPREAD, MIN_POWER, Mixture};
@@ -31,6 +34,8 @@ pub struct Likelihood {
     pub(crate) slots: usize,
     /// Indexed by class, component and chunk, in that order.
     pub(crate) table: Vec<Chunk>,
+    /// The source of each Gaussian, class after class, packed at no gain. An empty slot comes first.
+    pub(crate) sources: Arc<[u32]>,
 }
 
 impl Likelihood {
@@ -56,7 +61,28 @@ impl Likelihood {
                 }
             }
         }
-        Ok(Self { density, classes: mixtures.len(), components, bands, slots, table })
+        let sources = (0..).zip(mixtures).flat_map(|(class, mixture)| {
+            (0..mixture.components()).map(move |component| Source { class, component: component as u8, gain: 0 }.pack())
+        });
+        let sources = [EMPTY].into_iter().chain(sources).collect();
+        Ok(Self { density, classes: mixtures.len(), components, bands, slots, table, sources })
+    }
+
+    /// Gaussians without classes, a row for each, for [`Query::set_all`](super::Query::set_all) to name by their rows.
+    pub fn of_gaussians(
+        density: Density,
+        means: ArrayView2<f32>,
+        variances: ArrayView2<f32>,
+        slots: usize,
+    ) -> Result<Self> {
+        within("the number of Gaussians", means.nrows(), 1, MAX_CLASSES * MAX_COMPONENTS)?;
+        same_size("rows of variances", variances.nrows(), means.nrows())?;
+        let (means, variances) =
+            (means.axis_chunks_iter(Axis(0), MAX_COMPONENTS), variances.axis_chunks_iter(Axis(0), MAX_COMPONENTS));
+        let mixture = |(means, variances): (ArrayView2<f32>, ArrayView2<f32>)| {
+            Mixture::new(vec![1.0 / means.nrows() as f32; means.nrows()], means.to_owned(), variances.to_owned(), 0.0)
+        };
+        Self::new(density, &means.zip(variances).map(mixture).collect::<Vec<_>>(), slots)
     }
 
     pub(crate) fn chunks(&self) -> usize {

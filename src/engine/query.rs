@@ -1,10 +1,14 @@
 //! One stream's share of a batch.
 
-use bytemuck::Zeroable;
+use std::sync::Arc;
 
-use super::hypotheses::{GAINS, Hypotheses, MAX_SOURCES, Plane, Source, TILE};
+use bytemuck::Zeroable;
+use ndarray::{ArrayView2, s};
+use rayon::prelude::*;
+
+use super::hypotheses::{EMPTY, GAINS, Hypotheses, MAX_SOURCES, Plane, Source, TILE};
 use super::likelihood::{Frame, Likelihood};
-use crate::error::{Result, within};
+use crate::error::{Error, Result, all_within, within};
 
 /// Hypotheses and an observed frame going in, and their log-likelihoods coming out.
 #[derive(Clone, Debug)]
@@ -15,6 +19,7 @@ pub struct Query {
     pub(crate) scores: Vec<Plane>,
     classes: usize,
     components: usize,
+    sources: Arc<[u32]>,
 }
 
 impl Query {
@@ -26,6 +31,7 @@ impl Query {
             scores: vec![Plane::zeroed(); len.div_ceil(TILE)],
             classes: likelihood.classes,
             components: likelihood.components,
+            sources: likelihood.sources.clone(),
         }
     }
 
@@ -43,6 +49,52 @@ impl Query {
         words[..sources.len()].sort_unstable();
         self.hypotheses.set(index, &words[..sources.len()]);
         Ok(())
+    }
+
+    /// Replaces every hypothesis, from an index matrix with a row for each. An index counts the Gaussians class after
+    /// class, and -1 is no source. `gains` has the same shape.
+    pub fn set_all<T: Copy + Into<i64> + Sync>(
+        &mut self,
+        indices: ArrayView2<T>,
+        gains: Option<ArrayView2<i32>>,
+    ) -> Result<()> {
+        let ((len, columns), slots, sources) = (indices.dim(), self.hypotheses.slots(), &self.sources[..]);
+        within("the number of sources", columns, 0, slots)?;
+        if len != self.hypotheses.len() || gains.is_some_and(|gains| gains.dim() != indices.dim()) {
+            return Err(Error::Invalid(
+                "indices and gains need a row for each hypothesis, and the same columns".into(),
+            ));
+        }
+        self.hypotheses.planes.par_chunks_mut(slots).enumerate().with_min_len(16).try_for_each(|(tile, planes)| {
+            let rows = tile * TILE..len.min((tile + 1) * TILE);
+            planes[columns..].fill(Plane([EMPTY; TILE]));
+            for column in 0..columns {
+                let (own, words) = (indices.slice(s![rows.clone(), column]), &mut planes[column].0[..rows.len()]);
+                for (row, word) in words.iter_mut().enumerate() {
+                    let index: i64 = own[row].into();
+                    let stray =
+                        || Error::Invalid(format!("an index must be from -1 to {}, not {index}", sources.len() - 2));
+                    *word = *usize::try_from(index.wrapping_add(1))
+                        .ok()
+                        .and_then(|at| sources.get(at))
+                        .ok_or_else(stray)?;
+                }
+                if let Some(gains) = gains.as_ref().map(|gains| gains.slice(s![rows.clone(), column])) {
+                    all_within("a gain", gains.iter().copied(), (*GAINS.start()).into(), (*GAINS.end()).into())?;
+                    let sounding = words.iter_mut().zip(gains).filter(|(word, _)| **word != EMPTY);
+                    sounding.for_each(|(word, gain)| *word = word.wrapping_add_signed(*gain));
+                }
+                // An insertion sort, of all of the tile's hypotheses at once, puts the empty slots last.
+                for slot in (0..column).rev() {
+                    let [low, high] = planes.get_disjoint_mut([slot, slot + 1]).expect("they differ");
+                    low.0
+                        .iter_mut()
+                        .zip(&mut high.0)
+                        .for_each(|(low, high)| (*low, *high) = ((*low).min(*high), (*low).max(*high)));
+                }
+            }
+            Ok(())
+        })
     }
 
     /// Each hypothesis's log-likelihood, less the constant that they all share, as last scored.

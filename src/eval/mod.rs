@@ -11,16 +11,21 @@ use std::collections::{BTreeMap, HashMap};
 pub use alarms::{AlarmErrors, alarm_errors};
 pub use curves::{Curves, Estimate, Point, curves_from_truth, curves_from_verdicts, threshold_for};
 use serde::Serialize;
+use serde_json::{Map, Value, json};
 pub use stems::si_sdr;
 
-use crate::error::Result;
-use crate::events::{Event, Names, Table};
+use crate::error::{Error, Result};
+use crate::events::{Event, Names, Table, UNNAMED, check_spelling, is_reviewed_mark};
 
 /// The length of a segment, in seconds.
 const SEGMENT: f64 = 1.0;
 
 /// The length of the steps in which sources are counted, in seconds.
 const COUNT_STEP: f64 = 0.1;
+
+type Measure = fn(&Tally) -> Option<f64>;
+pub(crate) const MEASURES: [(&str, Measure); 4] =
+    [("f1", Tally::f1), ("error_rate", Tally::error_rate), ("precision", Tally::precision), ("recall", Tally::recall)];
 
 /// Counts of segments or of events.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -120,6 +125,16 @@ pub struct Scores {
 }
 
 impl Scores {
+    /// Every count and measure, overall and by class.
+    pub fn to_json(&self) -> Value {
+        json!({
+            "right_count": self.counting.right_count(),
+            "right_classes": self.counting.right_classes(),
+            "segments": tallies_json(&self.segments),
+            "events": tallies_json(&self.events),
+        })
+    }
+
     /// Adds one recording.
     pub fn add(&mut self, truth: &[Event], found: &[Event]) {
         segments::tally(truth, found, &mut self.segments);
@@ -134,6 +149,49 @@ pub fn evaluate(truth: &Table, found: &Table) -> Result<Scores> {
     pairs.iter().for_each(|(_, [truth, found])| scores.add(truth, found));
     scores.shared_recordings = truth.len() + found.len() - pairs.len();
     Ok(scores)
+}
+
+/// Leaves out what lies past a mark that says how far a recording was labelled. Gives each one's name and time.
+pub(crate) fn cut_at_marks(truth: &mut Table, found: &mut Table) -> Result<Vec<(String, f64)>> {
+    let mut marks = Vec::new();
+    for (name, events) in truth {
+        let mark =
+            events.extract_if(.., |event| is_reviewed_mark(&event.label)).map(|mark| mark.offset).reduce(f64::max);
+        events.retain(|event| mark.is_none_or(|mark| event.onset < mark));
+        marks.extend(mark.map(|mark| (name.clone(), mark)));
+    }
+    let listed: Vec<String> = found.keys().filter(|_| !marks.is_empty()).cloned().collect();
+    let names = Names::new(listed.iter().map(String::as_str));
+    for (name, mark) in &marks {
+        let events = names.find(name)?.and_then(|at| found.get_mut(names.name(at)));
+        events.into_iter().for_each(|events| events.retain(|event| event.onset < *mark));
+    }
+    Ok(marks)
+}
+
+/// As [`evaluate`], for tables as people write them: without unlabelled events, and only as far as the truth was reviewed.
+pub fn evaluate_labelled(mut truth: Table, mut found: Table) -> Result<Scores> {
+    if truth.values().flatten().any(|event| event.review.is_some()) {
+        return Err(Error::Invalid(
+            "verdicts say nothing of the rest of a recording, so they cannot stand for its truth".into(),
+        ));
+    }
+    truth.values_mut().chain(found.values_mut()).for_each(|events| events.retain(|event| event.label != UNNAMED));
+    check_spelling(truth.values().chain(found.values()).flatten().map(|event| &event.label)).map_err(Error::Invalid)?;
+    cut_at_marks(&mut truth, &mut found)?;
+    evaluate(&truth, &found)
+}
+
+fn tallies_json(tallies: &Tallies) -> Value {
+    let measures = |tally: &Tally| {
+        let mut value = json!(tally);
+        MEASURES.iter().for_each(|(name, measure)| value[name] = json!(measure(tally)));
+        value
+    };
+    let mut value = measures(&tallies.overall);
+    value["classes"] =
+        tallies.classes.iter().map(|(name, tally)| (name.clone(), measures(tally))).collect::<Map<_, _>>().into();
+    value
 }
 
 /// The word error rate: substitutions, deletions and insertions in each recording's sequence of labels, over the true

@@ -12,8 +12,8 @@ mod verdict;
 
 pub(crate) use label_files::{EXTENSIONS, is_settings, label_file_stem, recording_of};
 pub(crate) use names::Names;
-pub use read::{Table, read_table, read_table_by};
-pub(crate) use read::{UNNAMED, is_table, read_text};
+pub use read::{Table, read_recording, read_table, read_table_by};
+pub(crate) use read::{UNNAMED, is_table, read_text, sole_recording};
 pub(crate) use rows::unquoted;
 use serde::{Deserialize, Serialize, Serializer};
 pub(crate) use sheet::{has_columns, read_sheet};

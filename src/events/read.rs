@@ -60,6 +60,18 @@ pub fn read_table_by(path: &Path, label_column: Option<&str>) -> Result<Table> {
     Ok(table)
 }
 
+/// The events in a table of one recording, whatever it calls that.
+pub fn read_recording(path: &Path) -> Result<Vec<Event>> {
+    sole_recording(read_table(path)?)
+}
+
+pub(crate) fn sole_recording(table: Table) -> Result<Vec<Event>> {
+    if table.len() > 1 {
+        return Err(Error::Invalid(format!("these events should be of one recording, and are of {}", table.len())));
+    }
+    Ok(table.into_values().flatten().collect())
+}
+
 /// A table's text, in UTF-8 or, with a byte order mark, UTF-16.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     if path.metadata().map_err(Error::io(path))?.len() > MAX_BYTES {

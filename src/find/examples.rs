@@ -43,7 +43,7 @@ impl Examples {
         let is_table = |file: &Path| !events::is_settings(&audio::tail(file, 1));
         if path.metadata().map_err(Error::io(path))?.is_dir() && !has_tables()?.iter().any(|(file, _)| is_table(file)) {
             return self.read_clips(path);
-        } else if audio::has_extension(path, audio::EXTENSIONS) {
+        } else if audio::is_audio(path) {
             self.add_source(Input::file(path.to_owned(), None), None, NAMELESS);
             return Ok(());
         }

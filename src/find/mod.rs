@@ -55,12 +55,17 @@ impl Finder {
     /// Learns from the examples, and from a bounded sample of the recordings that are to be searched.
     pub fn new(examples: &Examples, searched: &[Recording], options: &Options) -> Result<Self> {
         let inputs: Vec<Input> = searched.iter().map(|one| Input::file(&one.path, options.time_expansion)).collect();
-        Self::with_stages(Calls::new(examples, &inputs, options)?, options)
+        Self::for_inputs(examples, &inputs, options)
     }
 
     /// The same, for a search of mono samples.
     pub fn for_samples(examples: &Examples, samples: &[f32], sample_rate: u32, options: &Options) -> Result<Self> {
-        Self::with_stages(Calls::new(examples, &[Input::Samples(samples.into(), sample_rate)], options)?, options)
+        Self::for_inputs(examples, &[Input::Samples(samples.into(), sample_rate)], options)
+    }
+
+    /// The same, for files and samples alike.
+    pub fn for_inputs(examples: &Examples, searched: &[Input], options: &Options) -> Result<Self> {
+        Self::with_stages(Calls::new(examples, searched, options)?, options)
     }
 }
 

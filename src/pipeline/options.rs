@@ -1,9 +1,12 @@
 //! The options that every recogniser takes.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::detection::Detail;
 use crate::engine::Backend;
+use crate::error::{Error, Result};
 use crate::events::{Event, Thresholds};
 
 /// How to detect.
@@ -39,9 +42,15 @@ pub struct Options {
     pub levels: bool,
     /// What to keep besides events.
     pub detail: Detail,
+    /// Setting this, from any thread, ends the work soon after with [`Error::Cancelled`].
+    pub cancel: Arc<AtomicBool>,
 }
 
 impl Options {
+    pub(crate) fn go_on(&self) -> Result<()> {
+        if self.cancel.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
     pub(crate) fn keep(&self, event: &Event) -> bool {
         event.confidence >= Some(self.min_confidence) && self.thresholds.keep(&event.label, event.confidence)
     }

@@ -41,7 +41,7 @@ impl<S: Stages> Recogniser<S> {
     /// Listens to mono samples, with full scale at 1.
     pub fn detect(&self, samples: &[f32], sample_rate: u32) -> Result<Detection> {
         let mut found = Ok(Detection::default());
-        self.run(&[Input::Samples(samples.into(), sample_rate)], drop, |_, detection| {
+        self.detect_inputs(&[Input::Samples(samples.into(), sample_rate)], drop, |_, detection| {
             found = detection;
             ControlFlow::Break(())
         })?;
@@ -61,7 +61,7 @@ impl<S: Stages> Recogniser<S> {
         let time_expansion = self.front.options.time_expansion;
         let inputs: Vec<Input> =
             recordings.iter().map(|recording| Input::file(&recording.path, time_expansion)).collect();
-        self.run(&inputs, progress, |number, detection| done(&recordings[number], detection))
+        self.detect_inputs(&inputs, progress, |number, detection| done(&recordings[number], detection))
     }
 
     /// Starts listening to a live feed at some rate. The listener can outlive this.
@@ -72,6 +72,16 @@ impl<S: Stages> Recogniser<S> {
     /// Changes what it keeps besides events, which can depend on its own frames. No listener may have started.
     pub(crate) fn set_detail(&mut self, detail: Detail) {
         Arc::get_mut(&mut self.front).expect("no listener shares it").options.detail = detail;
+    }
+
+    /// The classes that it looks for, in the order of [`Detection::probabilities`].
+    pub fn classes(&self) -> Vec<String> {
+        self.front.stages.legend().classes.into_iter().map(|class| class.0).collect()
+    }
+
+    /// The time from one frame to the next.
+    pub fn frame_seconds(&self) -> f64 {
+        self.front.plan.features.step()
     }
 
     /// The backend that it now runs on.
@@ -106,8 +116,8 @@ impl<S: Stages> Recogniser<S> {
         Ok(all)
     }
 
-    /// One batch is inferred while the next is being read.
-    fn run(
+    /// As [`detect_files`](Self::detect_files), for files and samples alike, which `done` knows by their position.
+    pub fn detect_inputs(
         &self,
         inputs: &[Input],
         mut progress: impl FnMut(f64),
@@ -119,6 +129,8 @@ impl<S: Stages> Recogniser<S> {
         let mut batch = batches.read();
         while !batch.is_empty() {
             let features: Vec<_> = batch.iter().flat_map(|part| &part.pieces).map(|piece| &piece.features).collect();
+            options.go_on()?;
+            // One batch is inferred while the next is being read.
             let (next, inferred) = rayon::join(|| batches.read(), || stages.infer(&features));
             let mut inferred = inferred?.into_iter();
             for part in std::mem::replace(&mut batch, next) {

@@ -14,14 +14,20 @@ use crate::matrix::Matrix;
 /// The stages of a recogniser. Pieces of recordings go through `features` one by one and through `infer` in batches,
 /// and a recording's decoder gets their results in order.
 pub trait Stages: Send + Sync {
+    /// What is kept of a piece.
     type Features: Send + Sync;
+    /// The last stage.
     type Decoder: Decoder;
 
+    /// How recordings are cut up.
     fn plan(&self) -> Plan;
+    /// What results hold.
     fn legend(&self) -> Legend;
     /// Keeps whatever later stages need of a piece, its samples included.
     fn features(&self, piece: Piece) -> Result<Self::Features>;
+    /// Gives a result for each piece.
     fn infer(&self, batch: &[&Self::Features]) -> Result<Vec<Inferred<<Self::Decoder as Decoder>::Input>>>;
+    /// One for a new recording.
     fn decoder(&self) -> Self::Decoder;
     /// Text that changes with the model, and with any setting of its own that can change a result.
     fn fingerprint(&self) -> String;

@@ -22,7 +22,8 @@ use std::ops::Range;
 
 use ndarray::s;
 use rayon::prelude::*;
-pub use sources::{detector, supported};
+pub(crate) use sources::sounding;
+pub use sources::{detector, known_events, supported};
 pub(crate) use synthesis::Synthesis;
 
 use crate::audio::{Blocks, Input};
@@ -42,13 +43,17 @@ const MARGIN: usize = 128;
 /// Pieces are shorter where they would have more samples than this, over all stems.
 const MAX_SAMPLES: usize = 1 << 23;
 
-/// Mono samples that add up to those that they came from.
+/// Samples that add up to those that they came from.
 #[derive(Clone, Debug, Default)]
 pub struct Stems {
     /// Each class that has an event.
     pub classes: BTreeMap<String, Vec<f32>>,
     /// Everything else.
     pub rest: Vec<f32>,
+    /// The channels, whose samples are interleaved.
+    pub channels: usize,
+    /// The recording's own.
+    pub sample_rate: u32,
 }
 
 /// A model made ready on a backend, to separate the classes of known events.
@@ -56,7 +61,7 @@ pub struct Separator {
     masks: Masks,
     extractor: Extractor,
     classes: Vec<String>,
-    seed: u64,
+    options: Options,
 }
 
 impl std::fmt::Debug for Separator {
@@ -81,14 +86,14 @@ struct Separated {
 }
 
 impl Separator {
-    /// Of the options, it takes the backend, the particles and the seed.
+    /// Of the options, it takes the backend, the particles, the seed, the channel and the way to cancel.
     pub fn new(model: &Model, method: Method, options: &Options) -> Result<Self> {
         model.check()?;
         Ok(Self {
             masks: Masks::new(model, method, &options.backend, options.particles)?,
             extractor: Extractor::new(model.settings.features)?,
             classes: model.classes().map(String::from).collect(),
-            seed: options.seed,
+            options: options.clone(),
         })
     }
 
@@ -110,9 +115,15 @@ impl Separator {
 
     /// Separates mono samples, and gives each event its own level.
     pub fn separate(&self, samples: &[f32], sample_rate: u32, events: &mut [Event]) -> Result<Stems> {
-        let (input, heard) = (Input::Samples(samples.into(), sample_rate), self.heard(events));
-        let mut stems = vec![Vec::new(); heard.len() + 1];
-        self.stream(&mut input.open(None)?, events, |block| {
+        self.separate_input(&Input::Samples(samples.into(), sample_rate), events)
+    }
+
+    /// The same for a file, or for any number of channels.
+    pub fn separate_input(&self, input: &Input, events: &mut [Event]) -> Result<Stems> {
+        let (mut blocks, heard) = (input.open(self.options.channel)?, self.heard(events));
+        let (mut stems, mut channels) = (vec![Vec::new(); heard.len() + 1], 1);
+        self.stream(&mut blocks, events, |block| {
+            channels = block.channels;
             let length = stems[heard.len()].len() + block.stems[heard.len()].len();
             for (all, more) in stems.iter_mut().zip(block.stems) {
                 all.extend_from_slice(more);
@@ -121,7 +132,12 @@ impl Separator {
             Ok(())
         })?;
         let rest = stems.pop().unwrap_or_default();
-        Ok(Stems { classes: heard.into_iter().map(String::from).zip(stems).collect(), rest })
+        Ok(Stems {
+            classes: heard.into_iter().map(String::from).zip(stems).collect(),
+            rest,
+            channels,
+            sample_rate: blocks.sample_rate,
+        })
     }
 
     /// The same for an excerpt that starts at some time of the recording that the events are of.
@@ -150,6 +166,7 @@ impl Separator {
         let (mut cutter, mut sums) = (Cutter::new(features, rate, core, MARGIN), vec![[0.0; 3]; events.len()]);
         let (mut tails, mut written, mut ended) = (vec![Vec::new(); heard + 1], 0, false);
         while !ended {
+            self.options.go_on()?;
             let mut cuts = Vec::new();
             while !ended && cuts.len() < rayon::current_num_threads() {
                 let (cut, last) = cutter.read(blocks)?;
@@ -223,7 +240,8 @@ impl Separator {
         };
         let wanted =
             cut.core.start.saturating_sub(2).min(power.nrows())..cut.core.end.saturating_add(2).min(power.nrows());
-        let shares = self.masks.shares(&power, &sources, wanted.clone(), Key::new(self.seed, cut.number as u64))?;
+        let shares =
+            self.masks.shares(&power, &sources, wanted.clone(), Key::new(self.options.seed, cut.number as u64))?;
         let (own, totals) = (masks::powers(&shares, &power, wanted.clone()), level::totals(&power));
         let sums = |(event, frames, class): (usize, Range<usize>, usize)| {
             let (frames, source) = (

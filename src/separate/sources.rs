@@ -3,8 +3,11 @@
 //! A source that is missed spoils the stems of those beside it, and one that is named wrongly takes next to nothing.
 //! So this asks less of a class than detection does, wherever some class is likely.
 
-use crate::error::Result;
-use crate::events::Event;
+use std::path::Path;
+
+use crate::audio::Recording;
+use crate::error::{Error, Result};
+use crate::events::{Event, Names, is_reviewed_mark, read_table, sole_recording};
 use crate::model::{Confidence, Model, Readout};
 use crate::pipeline::Options;
 use crate::sounds::Detector;
@@ -25,6 +28,24 @@ pub fn detector(mut model: Model, options: &Options) -> Result<Detector> {
         settings.classes.iter_mut().for_each(|class| class.rule.threshold = class.rule.threshold.min(POSSIBLE));
     }
     Detector::new(model, options)
+}
+
+/// What a table says sounds in a recording, or else in the only one that it has. A verdict decides its event's class.
+pub fn known_events(path: &Path, recording: Option<&Recording>) -> Result<Vec<Event>> {
+    let (mut table, names) = (read_table(path)?, Names::new(recording.map(|recording| recording.name.as_str())));
+    if table.len() > 1 && recording.is_some() {
+        let own = table.keys().filter(|name| matches!(names.find(name), Ok(Some(_)))).cloned().collect::<Vec<_>>();
+        if own.is_empty() {
+            return Err(Error::content(path, "it does not name this recording"));
+        }
+        table.retain(|name, _| own.contains(name));
+    }
+    Ok(sounding(sole_recording(table)?))
+}
+
+/// The events that are left once their verdicts are applied.
+pub(crate) fn sounding(events: Vec<Event>) -> Vec<Event> {
+    events.into_iter().filter(|event| !is_reviewed_mark(&event.label)).filter_map(Event::after_review).collect()
 }
 
 /// As much of each of a recording's possible events as lies between, or near, the likely ones that it touches.

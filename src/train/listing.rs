@@ -201,7 +201,7 @@ impl Listing {
     pub fn notes(&self) -> impl Iterator<Item = (&Path, &[String])> {
         self.entries.iter().filter_map(|entry| match &entry.input {
             Input::File { path, notes, .. } => Some((&**path, &notes.get()?[..])),
-            Input::Samples(..) => None,
+            Input::Samples(..) | Input::Channels(..) => None,
         })
     }
 }

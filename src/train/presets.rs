@@ -138,17 +138,19 @@ fn guide(names: &[String], Material { continuous, sites }: Material, ahead: usiz
 
 fn evidence(encoder: &Encoder, material: Material) -> Evidence {
     // A head that has heard only clips has yet to meet the sounds that it will be asked about.
-    let (bias, doubt) = if material.continuous || material.sites { (0.0, [1.0, 0.0]) } else { (1.0, [1.5, 4.0]) };
+    let is_at_home = material.continuous || material.sites;
+    let (gate, weight, bias) = if is_at_home { (-5.0, 0.8, 0.5) } else { (-3.0, 0.6, 1.0) };
+    let (doubt, strength) = if is_at_home { ([1.75, 0.0], 1.0) } else { ([1.5, 4.0], 2.2) };
     let is_long = encoder.settings.seconds() >= 2.0;
     Evidence {
         encoder: encoder.settings.clone(),
         overlap: if is_long { 1 } else { 2 },
-        gate: -3.0,
+        gate,
         limits: [-6.0, 3.0],
-        weight: 0.6,
+        weight,
         bias,
         shrink: 0.3,
-        veto: Veto { reach: if is_long { 0 } else { 4 }, doubt, weight: 2.2 },
+        veto: Veto { reach: if is_long { 0 } else { 4 }, doubt, weight: strength },
     }
 }
 

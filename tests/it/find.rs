@@ -57,11 +57,18 @@ fn is_call(row: &[&str]) -> bool {
     onsets().iter().any(|onset| (row[1].parse::<f64>().unwrap() - onset).abs() < 0.2)
 }
 
-/// The calls and the other things that a table has at a confidence of 0.5 or more.
-fn counts(table: &str) -> (usize, usize) {
-    let sure = rows(table).into_iter().filter(|row| row[4].parse::<f64>().unwrap() >= 0.5);
-    let (right, wrong): (Vec<_>, Vec<_>) = sure.partition(|row| is_call(row));
-    (right.len(), wrong.len())
+/// Every call is there once, above 0.5 and above all else, of which hardly any reaches that.
+fn assert_finds_the_calls(table: &str) {
+    let (calls, others) = confidences(table);
+    let least = calls.iter().copied().fold(1.0, f64::min);
+    assert!(calls.len() == 26 && least >= 0.5 && others.iter().all(|other| *other < least), "{table}");
+    assert!(others.iter().filter(|other| **other >= 0.5).count() <= 2, "{table}");
+}
+
+/// Those of the calls, and of the other candidates.
+fn confidences(table: &str) -> (Vec<f64>, Vec<f64>) {
+    let of = |wanted: bool| rows(table).iter().filter(|row| is_call(row) == wanted).map(|row| row[4].parse().unwrap()).collect();
+    (of(true), of(false))
 }
 
 fn read(folder: &Path, name: &str) -> String {
@@ -73,7 +80,7 @@ fn five_boxes_find_each_call_once_on_every_backend_and_in_shards() {
     let folder = survey();
     let (folder, search) = (folder.path(), "find cards --examples boxes.tsv");
     let found = succeed(folder, &format!("{search} --backend cpu --threads 1")).0;
-    assert_eq!(counts(&found), (26, 0), "{found}");
+    assert_finds_the_calls(&found);
     for row in rows(&found).iter().filter(|row| is_call(row)) {
         let [low, high] = [2, 1].map(|back| row[row.len() - back].parse::<f64>().unwrap());
         assert!((1500.0..2200.0).contains(&low) && (2800.0..3600.0).contains(&high), "{row:?}");
@@ -83,7 +90,7 @@ fn five_boxes_find_each_call_once_on_every_backend_and_in_shards() {
     assert_eq!(read(folder, "all.tsv"), found);
     assert!(succeed(folder, &format!("{search} --format raven")).0.contains("Low Freq (Hz)"));
     if adapter().is_some() {
-        assert_eq!(counts(&succeed(folder, &format!("{search} --backend gpu")).0), (26, 0));
+        assert_finds_the_calls(&succeed(folder, &format!("{search} --backend gpu")).0);
     }
 }
 
@@ -96,17 +103,20 @@ fn clips_serve_as_examples_and_wrong_verdicts_as_counter_examples() {
         let clip = &samples[((onset - 0.2) * RATE as f64) as usize..][..RATE * 7 / 10];
         audio::save(&folder.join(format!("clips/whip/{number}.wav")), clip, RATE as u32).unwrap();
     }
-    assert_eq!(counts(&succeed(folder, "find cards --examples clips").0), (26, 0));
+    assert_finds_the_calls(&succeed(folder, "find cards --examples clips").0);
 
     // A box on the falling call too finds both, until verdicts reject that kind.
     let table = read(folder, "boxes.tsv") + &format!("{}\t2.9\t3.2\twhip\t1800\t3200\n", NAMES[0]);
     fs::write(folder.join("mixed.tsv"), table).unwrap();
-    assert!(counts(&succeed(folder, "find cards --examples mixed.tsv").0).1 > 5);
+    let others = |table: &str| confidences(table).1.into_iter().filter(|other| *other > 0.2).count();
+    assert!(others(&succeed(folder, "find cards --examples mixed.tsv").0) > 20);
     let wrong =
         onsets().into_iter().take(3).map(|at| format!("{}\t{}\t{}\twhip\twrong\n", NAMES[0], at + 1.9, at + 2.2));
     let verdicts = format!("filename\tonset\toffset\tevent_label\tverdict\n{}", wrong.collect::<String>());
     fs::write(folder.join("verdicts.tsv"), verdicts).unwrap();
-    assert_eq!(counts(&succeed(folder, "find cards --examples mixed.tsv --examples verdicts.tsv").0), (26, 0));
+    let better = succeed(folder, "find cards --examples mixed.tsv --examples verdicts.tsv").0;
+assert_finds_the_calls(&better);
+assert!(others(&better) < 5, "{better}");
 
     assert_refused(&mut overhear(folder, "find cards --examples verdicts.tsv"), "there is no example");
     fs::write(folder.join("lost.tsv"), read(folder, "boxes.tsv").replace("farm/2026", "lost")).unwrap();

@@ -61,7 +61,7 @@ fn stems_add_up_across_cuts_at_any_rate_and_length() {
     for (rate, length) in [(8000, 900_001), (44_100, 200_000), (16_000, 700), (16_000, 1)] {
         let samples: Vec<f32> = dog.iter().copied().cycle().skip(500).take(length).collect();
         let mut events = [overhear::Event::new(0.0, length as f64 / f64::from(rate), "dog")];
-        let Stems { classes, rest } = separator.separate(&samples, rate, &mut events).unwrap();
+        let Stems { classes, rest, .. } = separator.separate(&samples, rate, &mut events).unwrap();
         assert_eq!((classes["dog"].len(), rest.len()), (length, length));
         assert!((0..length).all(|at| (classes["dog"][at] + rest[at] - samples[at]).abs() < 1e-5), "{rate} Hz");
     }
@@ -128,7 +128,7 @@ fn levels_add_columns_and_change_no_other_and_clips_can_be_alone() {
     let clip = |name: &str, more: &str| {
         succeed(folder, &format!("clips found.tsv scene.wav -o {name}{more}"));
         let path =
-            fs::read_dir(folder.join(name).join("dog")).unwrap().map(|entry| entry.unwrap().path()).min().unwrap();
+            fs::read_dir(folder.join(name).join("dog")).unwrap().map(|entry| entry.unwrap().path()).max().unwrap();
         energy(audio::load(&path, SAMPLE_RATE).unwrap())
     };
     let share = clip("alone", " --alone -m good.model") / clip("whole", "");

@@ -52,6 +52,8 @@ fn check_stages(classes: usize, moves: Moves, guided: bool, particles: usize) {
         set.propose(&dynamics, stream.evidence.as_ref().map(|evidence| evidence.row_slice(frame)), false);
         let mut proposed = set.query.hypotheses.clone();
         proposed.planes.clone_from(&planes);
+        // The device leaves the lanes past the last particle as it found them.
+        (particles..tiles * TILE).for_each(|index| proposed.set(index, &[]));
         let differing =
             (0..particles).filter(|&index| !proposed.get(index).eq(set.query.hypotheses.get(index))).count();
         assert!(
