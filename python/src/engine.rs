@@ -67,13 +67,13 @@ impl Engine {
         variances: PyReadonlyArray2<f32>,
         density: &str,
         slots: usize,
-        (name, adapter): (String, usize),
+        device: (String, usize),
         threads: Option<usize>,
     ) -> PyResult<Self> {
         let density = choice("the density", density, &[("linear", Density::Linear), ("log", Density::Log)])?;
         let likelihood =
             Likelihood::of_gaussians(density, means.as_array(), variances.as_array(), slots).map_err(exception)?;
-        let engine = overhear::engine::Engine::new(&backend(&name, adapter)?, likelihood).map_err(exception)?;
+        let engine = overhear::engine::Engine::new(&backend(&device.0, device.1)?, likelihood).map_err(exception)?;
         Ok(Self { engine, pool: pool(threads)?, queries: Mutex::default() })
     }
 

@@ -9,7 +9,7 @@ use overhear::audio::{self, Input, Recording};
 use overhear::detect::{Detection, Options, Recogniser, Stages};
 use overhear::events::read_recording;
 use overhear::find::{Examples, Finder};
-use overhear::separate::{self, Method, Separator};
+use overhear::separate::{Method, Separator, detector, known_events, supported};
 use overhear::{Detector, Error};
 use pyo3::prelude::*;
 
@@ -51,7 +51,10 @@ impl<'a> Sources<'a> {
         recogniser.detect_inputs(
             &self.inputs,
             |seconds| report("listening", seconds, None),
-            |_, found| ControlFlow::Continue(all.push(found)),
+            |_, found| {
+                all.push(found);
+                ControlFlow::Continue(())
+            },
         )?;
         if let [Err(_)] = all[..] {
             all.remove(0)?;
@@ -96,11 +99,12 @@ pub fn detect<'py>(py: Python<'py>, audio: Audio, model: &Model, settings: Setti
 pub fn find<'py>(
     py: Python<'py>,
     audio: Audio,
-    (paths, clips, column): (Vec<PathBuf>, Vec<(Samples, String)>, Option<String>),
+    given: (Vec<PathBuf>, Vec<(Samples, String)>, Option<String>),
     encoder: Option<EncoderFile>,
     settings: Settings,
     run: Run,
 ) -> PyResult<Found<'py>> {
+    let (paths, clips, column) = given;
     let (options, mut examples) = (settings.options()?, Examples::default());
     let mut sources = Sources::new(py, &audio, &options)?;
     for (samples, class) in clips {
@@ -126,10 +130,11 @@ pub fn separate<'py>(
     py: Python<'py>,
     audio: Audio,
     model: &Model,
-    (table, method): (Option<PathBuf>, String),
+    how: (Option<PathBuf>, String),
     settings: Settings,
     run: Run,
 ) -> PyResult<Separated<'py>> {
+    let (table, method) = how;
     let methods = [("combined", Method::Combined), ("network", Method::Network), ("engine", Method::Engine)];
     let (method, options) = (choice("the method", &method, &methods)?, settings.options()?);
     let sources = Sources::new(py, &audio, &options)?;
@@ -138,10 +143,10 @@ pub fn separate<'py>(
             return Err(Error::Invalid("separate takes one recording at a time".into()));
         };
         let mut events = match &table {
-            Some(table) => separate::known_events(table, sources.files.first())?,
+            Some(table) => known_events(table, sources.files.first())?,
             None => {
-                let detector = separate::detector(model.0.clone(), &Options { particles: None, ..options.clone() })?;
-                separate::supported(sources.hear(&detector, report)?.2.remove(0)?.events)
+                let detector = detector(model.0.clone(), &Options { particles: None, ..options.clone() })?;
+                supported(sources.hear(&detector, report)?.2.remove(0)?.events)
             }
         };
         Ok((Separator::new(&model.0, method, &options)?.separate_input(input, &mut events)?, events))

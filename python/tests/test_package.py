@@ -31,7 +31,7 @@ def test_python_and_the_command_give_the_same_events_and_scores(scene, model):
         columns="clock_time"
     )
     pd.testing.assert_frame_equal(pd.DataFrame(found.events)[expected.columns], expected, check_dtype=False)
-    assert overhear.evaluate({"filename": ["scene.wav"] * 2, **TRUTH}, found)["segments"]["f1"] > 0.8
+    assert overhear.evaluate({"filename": ["scene.wav"] * 2, **TRUTH}, found)["right_count"] > 0.85
     chances = dict(zip(found.classes, found.probabilities["scene.wav"][int(2 / found.frame_seconds)], strict=True))
     assert chances["dog"] > 0.5 > chances["<b>ird"]
     assert "&lt;b&gt;ird" in found._repr_html_() and "<b>" not in found._repr_html_()
@@ -155,7 +155,7 @@ def test_the_manuals_python_runs(scene, clips):
     names = {}
     for block in re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL):
         exec(block.replace('train("clips"', 'train("clips", steps=200'), names)  # noqa: S102
-    assert names["scores"]["segments"]["f1"] > 0.8 and names["log_likelihoods"].argmax() == 2
+    assert names["scores"]["right_count"] > 0.85 and names["log_likelihoods"].argmax() == 2
 
 
 def test_the_manuals_r_runs(scene):
@@ -165,5 +165,7 @@ def test_the_manuals_r_runs(scene):
     os.rename("scene.wav", "cards/farm/scene.wav")
     Path("recipe.R").write_text(re.search(r"```r\n(.*?)```", MANUAL, re.DOTALL)[1])
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-    done = subprocess.run(["Rscript", "recipe.R"], check=False, env={**os.environ, "PATH": path}, capture_output=True, text=True)
+    done = subprocess.run(
+        ["Rscript", "recipe.R"], check=False, env={**os.environ, "PATH": path}, capture_output=True, text=True
+    )
     assert done.returncode == 0 and "dog" in done.stdout, done.stderr

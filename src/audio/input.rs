@@ -154,7 +154,7 @@ impl Blocks<'_> {
 
     /// Its length, if that is known before it is read.
     pub fn expected_seconds(&self) -> Option<f64> {
-        let whole = self.channels[0].len() as f64 / f64::from(self.sample_rate);
+        let whole = self.channels.first().map_or(0, |samples| samples.len()) as f64 / f64::from(self.sample_rate);
         self.file.as_ref().map_or(Some(whole), |(reader, _)| reader.expected_seconds())
     }
 

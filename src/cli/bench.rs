@@ -92,7 +92,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     if let Some(seconds) = arguments.job {
         let jobs = bench_job::measure(&backends, seconds, arguments.repeats)?;
-        return Ok(if arguments.json { show::json(&jobs)? } else { print(bench_job::report(&jobs))? });
+        return if arguments.json { show::json(&jobs) } else { Ok(print(bench_job::report(&jobs))?) };
     }
     let bar = ProgressBar::new((sweeps.concat().len() * backends.len()) as u64);
     let mut results = Vec::new();

@@ -114,14 +114,15 @@ struct Reported;
 
 /// Runs the `overhear` command on these arguments, of which the first is its name, and gives its exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let arguments = match Arguments::try_parse_from(arguments) {
-        Ok(arguments) => arguments,
-        Err(error) if error.kind() == ErrorKind::ValueValidation => {
-            note(error.to_string().lines().next().unwrap_or_default());
-            return 2;
-        }
-        Err(error) => error.exit(),
-    };
+    let arguments =
+        match Arguments::try_parse_from(settings::COMMAND_LINE.get_or_init(|| arguments.into_iter().collect())) {
+            Ok(arguments) => arguments,
+            Err(error) if error.kind() == ErrorKind::ValueValidation => {
+                note(error.to_string().lines().next().unwrap_or_default());
+                return 2;
+            }
+            Err(error) => error.exit(),
+        };
     match run(arguments) {
         Ok(()) => 0,
         Err(error) if error.is::<Reported>() => 1,

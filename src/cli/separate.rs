@@ -54,7 +54,7 @@ pub struct Arguments {
     /// Where the masks come from
     #[arg(long, value_enum, default_value_t)]
     method: Method,
-    /// Hypotheses per frame and pass [default: 256 with a mask network, and 4096 without]
+    /// Hypotheses per frame and pass [default: 256 with a mask network, and 1024 without]
     #[arg(long, value_name = "N")]
     particles: Option<usize>,
     /// Decides every random choice
@@ -134,7 +134,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         None => {
             let detector = device.open(backend, None, options.clone(), |options| detector(model.clone(), options))?;
             detector.detect_files(&recordings, drop, |recording, found| {
-                ControlFlow::Continue(add(recording, found.map(|found| supported(found.events))))
+                add(recording, found.map(|found| supported(found.events)));
+                ControlFlow::Continue(())
             })?;
         }
     }

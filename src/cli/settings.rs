@@ -1,6 +1,8 @@
 //! The model and the settings of this run, as its results record them.
 
+use std::ffi::OsString;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command};
@@ -9,13 +11,18 @@ use crate::events::Thresholds;
 use crate::output::Run;
 use crate::pipeline::{Kind, Legend};
 
+/// As the command was given it. Where Python runs the command, the process has other arguments.
+pub static COMMAND_LINE: OnceLock<Vec<OsString>> = OnceLock::new();
+
 /// Arguments that change no result, or that are told in another way.
 const UNTOLD: [&str; 8] = ["output", "format", "shard", "threads", "backend", "adapter", "model", "thresholds"];
 
 /// From the command line, so that every recogniser's options are told, with their defaults.
 pub fn describe(mut command: Command, legend: &Legend, thresholds: &Thresholds) -> Run {
-    let (mut matches, mut words) =
-        (command.clone().get_matches(), vec![format!("overhear {}", env!("CARGO_PKG_VERSION"))]);
+    let (mut matches, mut words) = (
+        command.clone().get_matches_from(COMMAND_LINE.get().into_iter().flatten()),
+        vec![format!("overhear {}", env!("CARGO_PKG_VERSION"))],
+    );
     while let Some((name, inner)) = matches.remove_subcommand() {
         command = command.find_subcommand(&name).expect("it was just parsed").clone();
         words.push(name);

@@ -77,7 +77,8 @@ fn unpack<S: Simd>(simd: S, likelihood: &Likelihood, planes: &[Plane], at: usize
         used += usize::from(empty.any_false());
         let row = (word >> 16) * likelihood.components as u32 + ((word >> 8) & 255);
         let gain: S::f32s = empty.select(zero, ((word & 255) + (127 - GAIN_BIAS) as u32) << 23).bitcast();
-        store(empty.select(zero, row * likelihood.chunks() as u32), &mut slot.chunk, 0);
+        let (chunk, last) = (row * likelihood.chunks() as u32, (likelihood.table.len() - likelihood.chunks()) as u32);
+        store(empty.select(zero, chunk.min(last)), &mut slot.chunk, 0);
         store(gain, &mut slot.gain, 0);
         store(gain * gain, &mut slot.gain_squared, 0);
     }
@@ -138,7 +139,8 @@ fn compare<S: Simd, const LOG: bool>(
 ) -> [S::f32s; 4] {
     let (mut mean, mut variance) = (bands.floor, bands.floor_variance);
     for slot in slots {
-        let gaussian = &table[slot.chunk[lane] as usize];
+        // SAFETY: `unpack` holds this to the first chunk of the last Gaussian, and `table` starts within the first one.
+        let gaussian = unsafe { table.get_unchecked(slot.chunk[lane] as usize) };
         for half in 0..2 {
             let at = bands.offset + half * S::f32s::LEN;
             mean[half] = load::<S, S::f32s>(simd, &gaussian.mean, at).mul_add(slot.gain[lane], mean[half]);

@@ -25,7 +25,7 @@ pub fn describe(picture: &Spectrogram, middle: f32, scale: &Scale, bands: &Range
         (grid(&picture.texture, own(0), 2.0 * length, [16, 1]), 1.0, 1e-3),
         (rooted(surroundings), 0.4, 1e-5),
     ];
-    let embedding = picture.embeddings.at(picture.time(middle)).iter().map(|value| value * 3.0);
+    let embedding = picture.embeddings.at(picture.time(middle)).iter().map(|value| value * 2.0);
     let (mut all, mut last) = (Vec::from_iter(embedding), 0);
     for (values, weight, flat) in parts {
         let mean = values.iter().sum::<f32>() / values.len() as f32;

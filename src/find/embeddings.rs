@@ -25,7 +25,7 @@ impl Embeddings {
             let scale = 1.0 / (values[..width].iter().map(|value| value * value).sum::<f32>() + 1e-9).sqrt();
             values[..width].iter_mut().for_each(|value| *value *= scale);
             // Scores count in full only where the encoder recognises something.
-            let scale = 1.0 / (values[width..].iter().map(|value| value * value).sum::<f32>() + 4.0).sqrt();
+            let scale = 1.5 / (values[width..].iter().map(|value| value * value).sum::<f32>() + 4.0).sqrt();
             values[width..].iter_mut().for_each(|value| *value *= scale);
             Ok((start + (window.start + window.end) as f64 / 2.0 / rate, values))
         };

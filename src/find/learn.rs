@@ -73,13 +73,13 @@ impl Pool {
         self.ordinary.truncate(ORDINARY);
     }
 
-    fn learn(self) -> (Ranker, f32) {
+    fn learn(self, is_encoded: bool) -> (Ranker, f32) {
         let Self { known, mut best, ordinary } = self;
         let correlations = ordinary.iter().map(|(_, case)| case.correlation);
         let least = level::quantile(correlations, 0.6).min(best.last().map_or(0.0, |(_, case)| case.correlation));
         best.retain(|(draw, _)| ordinary.iter().all(|(other, _)| other != draw));
         let (first, unknown) = (known.len() + best.len(), best.into_iter().chain(ordinary).map(|(_, case)| case));
-        (Ranker::learn(&Vec::from_iter(known.into_iter().chain(unknown)), first), least)
+        (Ranker::learn(&Vec::from_iter(known.into_iter().chain(unknown)), first, is_encoded), least)
     }
 }
 
@@ -172,7 +172,7 @@ pub fn learn(examples: &Examples, searched: &[Input], options: &Options) -> Resu
         .map(|encoder| format!("{:?}", EncoderSettings { path: Default::default(), ..encoder.settings.clone() }));
     let checksum = crc32fast::hash(told.chain(sampled).chain(encoder).collect::<String>().as_bytes());
     let class = |((pool, matcher), name): ((Pool, Matcher), String)| {
-        let (ranker, least_correlation) = pool.learn();
+        let (ranker, least_correlation) = pool.learn(examples.encoder.is_some());
         Class { name, matcher, ranker, least_correlation }
     };
     let classes = pools.into_par_iter().zip(matchers).zip(names.clone()).map(class).collect();

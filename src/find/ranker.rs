@@ -8,8 +8,8 @@ use ndarray::{Array1, ArrayView1, Axis};
 use crate::features::level;
 use crate::matrix::{Matrix, Rows, invert, multiply};
 
-/// The ridge, in units of a descriptor's mean square.
-const RIDGE: f32 = 4.0;
+/// The ridge, in units of a descriptor's mean square: without an encoder, and with its thousands of values more.
+const RIDGES: [f32; 2] = [4.0, 30.0];
 
 /// Beside an example: the target of a counter-example, and of the best find. Later finds count less and less, by a
 /// factor of e in so many more ranks each round.
@@ -75,7 +75,7 @@ pub struct Ranker {
 impl Ranker {
     /// `known` cases come first. Of the rest, those from `ordinary` on were drawn at random. A descriptor that is short
     /// lacks its last part.
-    pub fn learn(cases: &[Case], ordinary: usize) -> Self {
+    pub fn learn(cases: &[Case], ordinary: usize, is_encoded: bool) -> Self {
         let (known, width) = (
             cases.partition_point(|case| case.wanted.is_some()),
             cases.iter().map(|case| case.descriptor.len()).max().unwrap_or(0),
@@ -90,7 +90,10 @@ impl Ranker {
         });
         let gram = multiply(centred.view(), centred.t());
         let mut inverse = gram.clone();
-        inverse.diag_mut().scaled_add(RIDGE, &Array1::from_elem(cases.len(), gram.diag().mean().unwrap_or(0.0) + 1e-6));
+        inverse.diag_mut().scaled_add(
+            RIDGES[usize::from(is_encoded)],
+            &Array1::from_elem(cases.len(), gram.diag().mean().unwrap_or(0.0) + 1e-6),
+        );
         invert(&mut inverse);
 
         // A lone example is taken to fit others as well as the best candidates fit it.

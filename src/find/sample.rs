@@ -63,7 +63,10 @@ pub fn surroundings(input: &Input, channel: Option<usize>, example: &Example, pl
     } else {
         (example.event.onset - reach).max(0.0)..example.event.offset + reach
     };
-    read(input, channel, &[span], |_, stretch| Ok(found = Some(stretch)))?;
+    read(input, channel, &[span], |_, stretch| {
+        found = Some(stretch);
+        Ok(())
+    })?;
     let mut stretch = found.expect("every span is handed over");
     let end = stretch.start + stretch.samples.len() as f64 / f64::from(stretch.sample_rate);
     if example.event.onset >= end {

@@ -22,6 +22,9 @@ use crate::guide::masker::Sounding;
 use crate::matrix::{Matrix, Rows};
 use crate::model::{Density, Mixture, Model};
 
+/// What each frame in which a source sounds says of its states.
+type Evidence = Vec<Option<Vec<f32>>>;
+
 const MAX_PARTICLES: usize = 1 << 20;
 
 /// The most classes that share a frame. Any more get none of it.
@@ -69,7 +72,7 @@ struct Answer {
 
 impl Posterior {
     pub fn new(model: &Model, backend: &Backend, particles: Option<usize>, guided: bool) -> Result<Self> {
-        let (settings, particles) = (&model.settings, particles.unwrap_or(if guided { 256 } else { 4096 }));
+        let (settings, particles) = (&model.settings, particles.unwrap_or(if guided { 256 } else { 1024 }));
         within("the number of particles", particles, 1, MAX_PARTICLES)?;
         let mixtures: Vec<Mixture> =
             model.mixtures[..settings.classes.len()].iter().map(|mixture| refined(mixture, settings)).collect();
@@ -107,7 +110,7 @@ impl Posterior {
         }
 
         for pass in 0..PASSES {
-            let chances = |(source, (evidence, (class, _))): (usize, (&mut Vec<Option<Vec<f32>>>, &Sounding))| {
+            let chances = |(source, (evidence, (class, _))): (usize, (&mut Evidence, &Sounding))| {
                 let means = logarithms(mixtures[*class].means.slice(s![.., ..bands]).to_owned());
                 let fit = |frame: usize| {
                     Some(fit_to(&means, guided?.slice(s![source, frame, ..]), observed.row(frame), offset))

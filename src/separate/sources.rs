@@ -13,7 +13,7 @@ use crate::pipeline::Options;
 use crate::sounds::Detector;
 
 /// A class may sound above this probability, and is likely where an event's mean is above the second.
-const POSSIBLE: f32 = 0.2;
+const POSSIBLE: f32 = 0.12;
 const LIKELY: f32 = 0.35;
 
 /// A possible event is kept within this many seconds of likely ones.

@@ -117,16 +117,22 @@ fn with_counting(
     expected: impl Fn(usize, f32) -> f32,
     trust: impl Fn(usize) -> f32,
 ) -> Matrix {
-    let mut before = vec![0.0; presence.ncols()];
+    let mut leaders: Vec<(f32, usize)> = Vec::new();
     for (frame, row) in presence.row_slices_mut().enumerate() {
-        before.copy_from_slice(row);
-        let (expected, trust) = (expected(frame, before.iter().sum()), trust(frame));
-        for (class, support) in row.iter_mut().enumerate() {
-            // An unlikely class is not promoted, however many others are as unlikely.
-            let ahead = |&(other, &chance): &(usize, &f32)| (chance, class) > (*support, other);
-            let likely = *support > smoothing.least_promoted;
-            let rank = if likely { before.iter().enumerate().filter(ahead).count() as f32 } else { f32::MAX };
-            *support += smoothing.counting * (expected - rank - 0.5).clamp(-0.5, 0.5 * trust);
+        let (expected, trust) = (expected(frame, row.iter().sum()), trust(frame));
+        // An unlikely class is not promoted, however many others are as unlikely.
+        leaders.clear();
+        leaders.extend(row.iter().copied().zip(0..).filter(|(chance, _)| *chance > smoothing.least_promoted));
+        let order = |a: &(f32, usize), b: &(f32, usize)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
+        let promoted = expected.ceil() as usize;
+        if promoted < leaders.len() {
+            leaders.select_nth_unstable_by(promoted, order);
+            leaders.truncate(promoted);
+        }
+        leaders.sort_unstable_by(order);
+        row.iter_mut().for_each(|support| *support -= 0.5 * smoothing.counting);
+        for (rank, &(chance, class)) in leaders.iter().enumerate() {
+            row[class] = chance + smoothing.counting * (expected - rank as f32 - 0.5).clamp(-0.5, 0.5 * trust);
         }
     }
     presence

@@ -70,7 +70,7 @@ pub fn settings(options: &Options, features: Features, names: &[String], materia
         floor: Some(Floor { quantile: 0.05, to_mean: 2.0, spread: 0.3, log_offset: 2e-3, ceiling }),
         guide: (!options.no_guide).then(|| guide(names, material, ahead)),
         evidence: options.encoder.as_deref().map(|encoder| evidence(encoder, material)),
-        effort: (!options.no_guide).then_some(Effort { quiet: -4.5, doubt: 1.0, share: 0.25 }),
+        effort: (!options.no_guide).then_some(Effort { quiet: -4.5, doubt: 0.25, share: 0.25 }),
         source_bias: if options.no_guide { -0.07 } else { 0.0 },
         // The unknown source is so broad that, without a guide to hold it back, it would stand in for the classes.
         unknown_bias: if options.no_guide { -3.0 } else { 0.0 },
@@ -140,7 +140,7 @@ fn evidence(encoder: &Encoder, material: Material) -> Evidence {
     // A head that has heard only clips has yet to meet the sounds that it will be asked about.
     let is_at_home = material.continuous || material.sites;
     let (gate, weight, bias) = if is_at_home { (-5.0, 0.8, 0.5) } else { (-3.0, 0.6, 1.0) };
-    let (doubt, strength) = if is_at_home { ([1.75, 0.0], 1.0) } else { ([1.5, 4.0], 2.2) };
+    let (doubt, strength) = if is_at_home { ([1.5, 0.0], 1.0) } else { ([1.5, 4.0], 2.2) };
     let is_long = encoder.settings.seconds() >= 2.0;
     Evidence {
         encoder: encoder.settings.clone(),

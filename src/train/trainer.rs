@@ -79,7 +79,7 @@ pub fn train(
     let durations = durations::durations(&all, classes, &features);
     Scale::USUAL.apply(&durations, &mut settings);
 
-    let steps = steps(options, &examples);
+    let steps = steps(options, &examples, classes);
     let learner = settings.guide.as_ref().map(|guide| Learner::new(guide, features.bands, steps, rng.fork()));
     let mut trainer = Trainer { listing, options, progress, steps, learner, site, marked: 0, encoded: None };
     let mut ablated = options.ablate.then(|| presets::without_likelihood(&settings));
@@ -102,10 +102,11 @@ pub fn train(
     Ok(Trained { ablated, model, report })
 }
 
-/// Batches for the guide: more for more examples, but fewer than in proportion.
-fn steps(options: &Options, examples: &[Example]) -> usize {
+/// Batches for the guide: more for more examples, but fewer than in proportion. The limit is one of time, and a
+/// batch takes twice as long with 1,000 classes.
+fn steps(options: &Options, examples: &[Example], classes: usize) -> usize {
     let examples = examples.iter().map(|example| example.spans.len().min(2)).sum::<usize>();
-    options.steps.unwrap_or(((700.0 * (examples as f32).sqrt()) as usize).min(40_000))
+    options.steps.unwrap_or(((700.0 * (examples as f32).sqrt()) as usize).min(40_000_000 / (1000 + classes)))
 }
 
 impl<P: Fn(&'static str, usize, usize) -> Result<()>> Trainer<'_, P> {

@@ -22,6 +22,9 @@ const HEARINGS: usize = 5;
 /// Past this many frames of each kind, more would cost time and settle nothing further.
 const MAX_FRAMES: usize = 48 * DENSE;
 
+/// And with many classes, past this many frames times classes.
+const MAX_CELLS: usize = 1 << 24;
+
 /// Training material was chosen for its classes, and a survey has far more of other sounds, and stranger ones. So in a
 /// sparse scene a false event counts this often: for a model of labelled recordings, and for one of clips.
 const FALSE_WEIGHTS: [f32; 2] = [5.0, 40.0];
@@ -55,10 +58,11 @@ pub fn scenes(examples: &[&Example], pool: &Pool, settings: &Settings, rng: &mut
         ValidationScene { truth, power, recipe, sparse, false_weight, weight }
     };
     let (classes, mut scenes) = (settings.classes.len(), Vec::new());
+    let most = MAX_FRAMES.min(MAX_CELLS / classes);
     let frames = |scenes: &[ValidationScene]| scenes.iter().map(|scene| scene.power.nrows()).sum::<usize>();
     let mut recordings: Vec<_> = examples.iter().filter(|example| !example.isolated).collect();
     recordings.shuffle(rng);
-    while let Some(example) = recordings.pop().filter(|_| frames(&scenes) < MAX_FRAMES) {
+    while let Some(example) = recordings.pop().filter(|_| frames(&scenes) < most) {
         let mut labels = Matrix::default((example.power.nrows(), classes));
         labels.row_slices_mut().enumerate().for_each(|(frame, labels)| example.label(frame, labels));
         let recipe = Recipe {
@@ -71,13 +75,13 @@ pub fn scenes(examples: &[&Example], pool: &Pool, settings: &Settings, rng: &mut
     let clips = pool.by_class.iter().map(|all| all.iter().copied().filter(|example| example.isolated).collect());
     let kinds: Vec<Vec<&Example>> = clips.filter(|clips: &Vec<_>| !clips.is_empty()).collect();
     let (wanted, mut turn) = ((HEARINGS * kinds.iter().map(Vec::len).sum::<usize>()).max(100), 0);
-    while !kinds.is_empty() && turn < wanted && frames(&scenes) < MAX_FRAMES {
+    while !kinds.is_empty() && turn < wanted && frames(&scenes) < most {
         scenes.push(scene(dense(&kinds, pool, &mut turn, rng), false));
     }
     // Mixtures alone cannot keep quiet about most sounds, and would be calibrated into silence by many such scenes.
     let wanted = match (&settings.guide, has_clips) {
         (None, _) => frames(&scenes) / 12 + SPARSE,
-        (_, true) => frames(&scenes).clamp(MAX_FRAMES / 4, MAX_FRAMES),
+        (_, true) => frames(&scenes).clamp(most / 4, most),
         (_, false) => frames(&scenes) / 2 + SPARSE,
     };
     for number in 0..wanted / SPARSE {

@@ -190,3 +190,15 @@ fn bench_and_simulate_give_their_figures_and_plots() {
     assert!(text.matches("Table 1").count() == 2 && simulations[0]["rows"] != simulations[1]["rows"]);
     assert!(fs::read_to_string(folder.path().join("figure.svg")).unwrap().contains("<polyline"));
 }
+
+#[test]
+fn bench_times_the_whole_job_and_the_resident_backend_needs_few_dispatches() {
+    let Some(_) = adapter() else { return };
+    let jobs = json(Path::new("."), "bench --job 8 --repeats 1 --backend cpu,gpu,gpu-resident --json");
+    let [cpu, gpu, resident] = [0, 1, 2].map(|job| jobs[job]["traffic"]["dispatches"].as_u64().unwrap());
+    assert!(cpu == 0 && gpu > 200 && (12..60).contains(&resident), "{jobs}");
+    assert!(jobs[2]["traffic"]["bytes_up"].as_u64() > jobs[2]["traffic"]["bytes_down"].as_u64());
+    let on_device = |job: usize| jobs[job]["stages"][1]["device_seconds"].as_f64().unwrap() > 0.0;
+    assert!(!on_device(1) && on_device(2) && jobs[2]["stages"][1]["name"] == "guide");
+    assert!(jobs[0]["events"].as_u64() > Some(0) && jobs[1]["events"] == jobs[0]["events"], "{jobs}");
+}

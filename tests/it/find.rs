@@ -67,7 +67,9 @@ fn assert_finds_the_calls(table: &str) {
 
 /// Those of the calls, and of the other candidates.
 fn confidences(table: &str) -> (Vec<f64>, Vec<f64>) {
-    let of = |wanted: bool| rows(table).iter().filter(|row| is_call(row) == wanted).map(|row| row[4].parse().unwrap()).collect();
+    let of = |wanted: bool| {
+        rows(table).iter().filter(|row| is_call(row) == wanted).map(|row| row[4].parse().unwrap()).collect()
+    };
     (of(true), of(false))
 }
 
@@ -115,8 +117,8 @@ fn clips_serve_as_examples_and_wrong_verdicts_as_counter_examples() {
     let verdicts = format!("filename\tonset\toffset\tevent_label\tverdict\n{}", wrong.collect::<String>());
     fs::write(folder.join("verdicts.tsv"), verdicts).unwrap();
     let better = succeed(folder, "find cards --examples mixed.tsv --examples verdicts.tsv").0;
-assert_finds_the_calls(&better);
-assert!(others(&better) < 5, "{better}");
+    assert_finds_the_calls(&better);
+    assert!(others(&better) < 5, "{better}");
 
     assert_refused(&mut overhear(folder, "find cards --examples verdicts.tsv"), "there is no example");
     fs::write(folder.join("lost.tsv"), read(folder, "boxes.tsv").replace("farm/2026", "lost")).unwrap();

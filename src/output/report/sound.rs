@@ -12,6 +12,9 @@ use crate::error::Result;
 use crate::events::{Event, UNKNOWN};
 use crate::separate::Separator;
 
+/// An event's position, and its class's sound alone.
+type Alone = (usize, Sound);
+
 /// Samples of one byte each, which take 28 MB of the page. A sample of over 200 events gets more in proportion.
 const BUDGET: f64 = 21e6;
 const BUDGETED_EVENTS: f64 = 200.0;
@@ -111,7 +114,7 @@ impl<'a> Excerpts<'a> {
     }
 
     /// The stretches, and each event alone with its position among the entry's.
-    pub fn read(&self, entry: &Entry) -> Result<(Vec<Sound>, Vec<(usize, Sound)>)> {
+    pub fn read(&self, entry: &Entry) -> Result<(Vec<Sound>, Vec<Alone>)> {
         let (mut sounds, mut alone, events) = (Vec::new(), Vec::new(), &entry.detection.events);
         if self.spans.is_empty() {
             return Ok((sounds, alone));
