@@ -1,8 +1,8 @@
 // One layer of the guide: the twin of `forward` in src/guide/layer.rs and src/guide/recurrent.rs.
 // Values are ordered by frame, band and channel. The host puts the layer's sizes before this file.
 
-// Each piece's first frame and its frames, as they are before any pooling.
-@group(0) @binding(0) var<storage, read> pieces: array<vec2u>;
+// Each piece starts with its first row and its frames, as they are before any pooling. The first piece starts the buffers.
+@group(0) @binding(0) var<storage, read> pieces: array<vec4u>;
 // A row for each tap and input channel, and a last one for the bias.
 @group(0) @binding(1) var<storage, read> weights: array<f32>;
 @group(0) @binding(2) var<storage, read> given: array<f32>;
@@ -12,7 +12,7 @@ const POOLED_BANDS = (BANDS + POOL_BANDS - 1u) / POOL_BANDS;
 
 // The same for this layer's input.
 fn extent(piece: u32) -> vec2u {
-    return (pieces[piece] + STRIDE - 1u) / STRIDE;
+    return (pieces[piece].xy - vec2u(pieces[0].x, 0u) + STRIDE - 1u) / STRIDE;
 }
 
 fn weighted_sum(piece: vec2u, frame: u32, band: u32, channel: u32) -> f32 {

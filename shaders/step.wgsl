@@ -1,25 +1,6 @@
 // A frame of the resident filter moves every tile, shares out each stream's children, and reads the answer. Many particles
 // take a dispatch for each of those steps. With few, one workgroup owns a stream and runs many frames in `run_frames`.
 
-struct Stream {
-    key: u32,
-    frames: u32,
-    guided: u32,
-    // The row of its first frame in the answers.
-    first_row: u32,
-    // The frame that it has reached.
-    frame: u32,
-}
-
-// Work is split into dispatches, and each has its own place.
-struct Dispatch {
-    first: u32,
-    streams: u32,
-}
-
-@group(0) @binding(7) var<storage, read_write> streams: array<Stream>;
-@group(0) @binding(9) var<uniform> dispatch: Dispatch;
-
 var<workgroup> owned: Stream;
 
 // Copies a tile's parents, moves them, scores them and weighs them, without their leaving the registers.

@@ -19,12 +19,16 @@ pub fn report(jobs: &[Job]) -> String {
     let row = |Job { backend, audio_seconds, seconds, events, stages, traffic }: &Job| {
         let mut cells = vec![backend.to_string(), format!("{:.0}", audio_seconds / seconds), events.to_string()];
         cells.extend(
-            stages.iter().map(stage).chain([traffic.dispatches, traffic.submissions].map(|count| count.to_string())),
+            stages
+                .iter()
+                .map(stage)
+                .chain([traffic.dispatches, traffic.submissions, traffic.allocations].map(|count| count.to_string())),
         );
         cells.extend([traffic.bytes_up, traffic.bytes_down].map(|bytes| format!("{:.1}", bytes as f64 / 1e6)));
         cells
     };
-    let header = "backend,x real time,events,features,guide,filter,fusion,dispatches,submissions,MB up,MB down";
+    let header =
+        "backend,x real time,events,features,guide,filter,fusion,dispatches,submissions,allocations,MB up,MB down";
     format!(
         "detect, on {} at 48 kHz\n{}\n\nStages are in ms, from a run in which they do not overlap. A GPU's own time is in brackets.",
         length(jobs[0].audio_seconds),

@@ -145,6 +145,6 @@ impl Frame {
 }
 
 /// Brings a power into the range where f32 arithmetic on its square is safe. NaN counts as silence.
-fn bounded(power: f32) -> f32 {
+pub(crate) fn bounded(power: f32) -> f32 {
     if power > MIN_POWER { power.min(MAX_POWER) } else { MIN_POWER }
 }

@@ -36,6 +36,8 @@ impl Phases {
 pub struct Traffic {
     pub dispatches: usize,
     pub submissions: usize,
+    /// Buffers that the pool did not have.
+    pub allocations: usize,
     pub bytes_up: usize,
     pub bytes_down: usize,
     /// The time in compute passes, while they are being timed.

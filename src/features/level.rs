@@ -17,6 +17,9 @@ pub const PAUSE: f64 = 1.0;
 /// Frames below this, -100 dB of full scale, are silence.
 pub const SILENCE: f32 = 1e-10;
 
+/// The running floor is the lowest mean of so many frames.
+pub const SPAN: usize = 4;
+
 /// Each frame's power over all bands.
 pub fn totals(power: &Matrix) -> Vec<f32> {
     power.rows().into_iter().map(|row| row.sum()).collect()
@@ -79,13 +82,29 @@ impl Reference {
     }
 }
 
+/// In a frame's level, no power counts for more than `ratio` times the highest within `near` frames of it. So a bang
+/// does not drown the sounds round it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Cap {
+    pub near: usize,
+    pub ratio: f32,
+}
+
+impl Cap {
+    fn at(&self, totals: &[f32], frame: usize) -> f32 {
+        let near = &totals[frame.saturating_sub(self.near)..totals.len().min(frame + self.near + 1)];
+        self.ratio * near.iter().copied().fold(0.0, f32::max)
+    }
+}
+
 /// What each frame's power is measured against.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Level {
     /// A mean of the power from `behind` frames before to `ahead` frames after, with less weight towards those ends.
     /// With `orders` of `[a, b]` it is Gini's mean, `(sum of power^a / sum of power^b)^(1 / (a - b))`. It is at least `quietest`.
-    Local { behind: usize, ahead: usize, orders: [f32; 2], quietest: f32 },
+    Local { behind: usize, ahead: usize, orders: [f32; 2], quietest: f32, cap: Option<Cap> },
     /// One level for a whole piece of a recording.
     Piece(Reference),
 }
@@ -93,7 +112,11 @@ pub enum Level {
 impl Level {
     pub fn check(&self) -> Result<()> {
         match *self {
-            Self::Local { behind, ahead, orders: [a, b], quietest } => {
+            Self::Local { behind, ahead, orders: [a, b], quietest, cap } => {
+                if let Some(Cap { near, ratio }) = cap {
+                    within("the reach of the level's cap", near, 0, behind.min(ahead))?;
+                    within("the level's cap", ratio, 1.0, 1e9)?;
+                }
                 all_within("the level's reach", [behind, ahead], 1, 1024)?;
                 all_within("an order of the level's mean", [a, b, a - b - 0.05], 0.0, 1.0)?;
                 within("the lowest level", quietest, 1e-20, 1.0)
@@ -104,20 +127,25 @@ impl Level {
 
     /// The level in each frame.
     pub fn of(&self, totals: &[f32]) -> Vec<f32> {
-        let (behind, ahead, orders, quietest) = match *self {
-            Self::Local { behind, ahead, orders, quietest } => (behind, ahead, orders, quietest),
+        let (behind, ahead, orders, quietest, cap) = match *self {
+            Self::Local { behind, ahead, orders, quietest, cap } => (behind, ahead, orders, quietest, cap),
             Self::Piece(reference) => return vec![reference.of(totals); totals.len()],
         };
+        let caps: Vec<f32> = (0..totals.len()).map(|frame| cap.map_or(f32::MAX, |cap| cap.at(totals, frame))).collect();
         // Running sums would carry a bang's rounding error on into the quiet after it.
         let [high, low] = orders.map(|order| {
-            let (values, mut sums): (Vec<f32>, _) =
-                (totals.iter().map(|total| total.powf(order)).collect(), vec![0.0; totals.len()]);
+            let [values, caps] =
+                [totals, &caps].map(|all| all.iter().map(|power| power.powf(order)).collect::<Vec<f32>>());
+            let mut sums = vec![0.0; totals.len()];
             for at in 0..=behind + ahead {
                 let weight =
                     ((at + 1) as f32 / (behind + 1) as f32).min((behind + ahead + 1 - at) as f32 / (ahead + 1) as f32);
-                let pairs =
-                    sums.iter_mut().skip(behind.saturating_sub(at)).zip(values.iter().skip(at.saturating_sub(behind)));
-                pairs.for_each(|(sum, value)| *sum += weight * value);
+                let first = behind.saturating_sub(at).min(totals.len());
+                let pairs = sums[first..]
+                    .iter_mut()
+                    .zip(&caps[first..])
+                    .zip(&values[at.saturating_sub(behind).min(totals.len())..]);
+                pairs.for_each(|((sum, cap), value)| *sum += weight * value.min(*cap));
             }
             sums
         });
@@ -130,7 +158,6 @@ impl Level {
 
 /// The lowest power that each band holds for a few frames, from `behind` frames before each to `ahead` after.
 pub fn running_floor(power: &Matrix, behind: usize, ahead: usize) -> Matrix {
-    const SPAN: usize = 4;
     let (frames, bands) = power.dim();
     let mut floor = Matrix::zeros(power.dim());
     // The means of blocks of frames stand for them, which smooths noise and spares most of the comparisons.
@@ -161,28 +188,36 @@ mod tests {
 
     use super::*;
 
-    const LOCAL: Level = Level::Local { behind: 20, ahead: 8, orders: [1.0, 0.5], quietest: 1e-20 };
+    const LOCAL: Level = Level::Local {
+        behind: 20,
+        ahead: 8,
+        orders: [1.0, 0.5],
+        quietest: 1e-20,
+        cap: Some(Cap { near: 1, ratio: 2.0 }),
+    };
 
     proptest! {
-    #![proptest_config(crate::testing::seeded(32))]
+        #![proptest_config(crate::testing::seeded(32))]
 
-    #[test]
-    fn the_local_level_is_its_definition(totals in prop::collection::vec(1e-6f32..1e3, 1..80)) {
-    for (frame, level) in LOCAL.of(&totals).into_iter().enumerate() {
-    let weight = |other: usize| (1.0 - other.abs_diff(frame) as f64 / if other < frame { 21.0 } else { 9.0 }).max(0.0);
-    let sum = |order: f64| totals.iter().enumerate().map(|(at, &total)| weight(at) * f64::from(total).powf(order)).sum::<f64>();
-    prop_assert!((f64::from(level) / (sum(1.0) / sum(0.5)).powi(2) - 1.0).abs() < 1e-4);
-    }
-    }
+        #[test]
+        fn the_local_level_is_its_definition(totals in prop::collection::vec(1e-6f32..1e3, 1..80)) {
+            for (frame, level) in LOCAL.of(&totals).into_iter().enumerate() {
+                let weight = |other: usize| (1.0 - other.abs_diff(frame) as f64 / if other < frame { 21.0 } else { 9.0 }).max(0.0);
+                let near = totals.iter().enumerate().filter(|(at, _)| at.abs_diff(frame) <= 1);
+                let cap = 2.0 * near.map(|(_, total)| *total).fold(0.0, f32::max);
+                let sum = |order: f64| totals.iter().enumerate().map(|(at, &total)| weight(at) * f64::from(total.min(cap)).powf(order)).sum::<f64>();
+                prop_assert!((f64::from(level) / (sum(1.0) / sum(0.5)).powi(2) - 1.0).abs() < 1e-4);
+            }
+        }
 
-    #[test]
-    fn a_bang_changes_no_level_or_floor_out_of_its_reach(totals in prop::collection::vec(1e-6f32..1.0, 80), at in 0usize..80) {
-    let mut louder = totals.clone();
-    louder[at] = 1e9;
-    let [plain, changed] = [totals, louder].map(|totals| (LOCAL.of(&totals), running_floor(&crate::matrix::from_cells(1, totals), 20, 8)));
-    for frame in (0..80).filter(|&frame| frame + 8 < at || frame > at + 20) {
-    prop_assert_eq!((plain.0[frame], plain.1[[frame, 0]]), (changed.0[frame], changed.1[[frame, 0]]));
-    }
-    }
+        #[test]
+        fn a_bang_changes_no_level_or_floor_out_of_its_reach(totals in prop::collection::vec(1e-6f32..1.0, 80), at in 0usize..80) {
+            let mut louder = totals.clone();
+            louder[at] = 1e9;
+            let [plain, changed] = [totals, louder].map(|totals| (LOCAL.of(&totals), running_floor(&crate::matrix::from_cells(1, totals), 20, 8)));
+            for frame in (0..80).filter(|&frame| frame + 8 < at || frame > at + 20) {
+                prop_assert_eq!((plain.0[frame], plain.1[[frame, 0]]), (changed.0[frame], changed.1[[frame, 0]]));
+            }
+        }
     }
 }

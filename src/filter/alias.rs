@@ -47,6 +47,18 @@ pub fn draw(table: &[u32], random: u32) -> usize {
     if fraction < table[column] >> ALIAS_BITS { column } else { table[column] as usize % (1 << ALIAS_BITS) }
 }
 
+/// The chance of each outcome of a table.
+#[cfg(test)]
+pub fn chances(table: &[u32]) -> Vec<f32> {
+    let mut chances = vec![0.0; table.len()];
+    for (column, entry) in table.iter().enumerate() {
+        let threshold = (entry >> ALIAS_BITS) as f32 / (1 << PRECISION) as f32;
+        chances[column] += threshold / table.len() as f32;
+        chances[*entry as usize % (1 << ALIAS_BITS)] += (1.0 - threshold) / table.len() as f32;
+    }
+    chances
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -62,13 +74,7 @@ mod tests {
             prop_assume!(total > 0.01);
             let mut table = vec![0; weights.len()];
             build(&mut weights.clone(), &mut table);
-            let mut chances = vec![0.0; weights.len()];
-            for (column, entry) in table.into_iter().enumerate() {
-                let threshold = (entry >> ALIAS_BITS) as f32 / (1 << PRECISION) as f32;
-                chances[column] += threshold / weights.len() as f32;
-                chances[entry as usize % (1 << ALIAS_BITS)] += (1.0 - threshold) / weights.len() as f32;
-            }
-            for (chance, weight) in chances.into_iter().zip(weights) {
+            for (chance, weight) in chances(&table).into_iter().zip(weights) {
                 prop_assert!((chance - weight / total).abs() < 1e-5);
                 prop_assert!(weight > 0.0 || chance == 0.0);
             }

@@ -23,6 +23,8 @@ use marginals::Estimator;
 pub use marginals::Posterior;
 pub use random::Key;
 use rayon::prelude::*;
+#[cfg(feature = "gpu")]
+pub use resident::Span;
 pub use stream::Stream;
 
 use crate::engine::hypotheses::TILE;
@@ -110,6 +112,20 @@ impl Filter {
     /// Filters each stream from its first frame to its last. A stream's result depends on nothing but the stream.
     pub fn run(&self, streams: &[Stream]) -> Result<Vec<Posterior>> {
         self.run_with(streams, None)
+    }
+
+    /// The same for streams that lie in some `rows` on the device, which a resident filter alone can take.
+    #[cfg(feature = "gpu")]
+    pub fn run_spans(
+        &self,
+        rows: &std::sync::Arc<crate::engine::gpu::Lease>,
+        spans: &[Span],
+    ) -> Result<Vec<Posterior>> {
+        let classes = self.engine.likelihood().classes;
+        let mut posteriors: Vec<_> = spans.iter().map(|span| Posterior::new(span.rows.len(), classes)).collect();
+        let mut jobs: Vec<_> = spans.iter().zip(&mut posteriors).collect();
+        jobs.sort_by_key(|(span, _)| std::cmp::Reverse(span.rows.len()));
+        self.resident.as_ref().expect("the filter is resident").run_spans(rows, &mut jobs).map(|()| posteriors)
     }
 
     /// Runs the streams with no phase overlapping another, and times each.

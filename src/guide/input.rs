@@ -16,10 +16,14 @@ pub fn input(settings: &GuideInput, power: &Matrix, bands: usize) -> Matrix {
 
 /// The same for an excerpt, before which each band had fallen as low as `earlier`.
 pub fn input_after(settings: &GuideInput, power: &Matrix, bands: usize, earlier: &[f32]) -> Matrix {
-    let &GuideInput { level, log_offset, centre, scale, contrast, context, floor, missing } = settings;
-    let levels = level.of(&level::totals(power));
+    input_at(settings, (power, &settings.level.of(&level::totals(power))), bands, earlier)
+}
+
+/// The same, given each frame's level: the twin of `shaders/guide.wgsl`.
+pub fn input_at(settings: &GuideInput, (power, levels): (&Matrix, &[f32]), bands: usize, earlier: &[f32]) -> Matrix {
+    let &GuideInput { log_offset, centre, scale, contrast, context, floor, missing, .. } = settings;
     let compressed = |mut power: Matrix| {
-        power.row_slices_mut().zip(&levels).for_each(|(row, level)| row.iter_mut().for_each(|cell| *cell /= level));
+        power.row_slices_mut().zip(levels).for_each(|(row, level)| row.iter_mut().for_each(|cell| *cell /= level));
         let terms = [bands as f32, log_offset, centre, scale];
         dispatch!(SimdLevel::best().level, simd => compress(simd, power.cells_mut(), terms));
         power
@@ -34,7 +38,7 @@ pub fn input_after(settings: &GuideInput, power: &Matrix, bands: usize, earlier:
     let (relative, floors) = (compressed(power.clone()), floor.map(lowest));
     // The contrast is between the powers as recorded, so a change of level does not show in it.
     let mut absolute = relative.clone();
-    for (row, level) in absolute.row_slices_mut().zip(&levels) {
+    for (row, level) in absolute.row_slices_mut().zip(levels) {
         let shift = level.ln() / scale;
         row.iter_mut().for_each(|cell| *cell += shift);
     }

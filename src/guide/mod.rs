@@ -3,6 +3,8 @@
 mod buffer;
 #[cfg(feature = "gpu")]
 mod device;
+#[cfg(feature = "gpu")]
+mod device_network;
 mod evidence;
 mod input;
 mod layer;
@@ -14,13 +16,14 @@ mod network;
 mod optimiser;
 mod recurrent;
 
+#[cfg(feature = "gpu")]
+pub use device::DeviceGuide;
 pub use evidence::SecondOpinion;
 pub use input::{input, input_after};
 use ndarray::Axis;
 use network::{Network, Scratch};
 use rayon::prelude::*;
 
-use crate::engine::Backend;
 use crate::error::Result;
 use crate::matrix::{Matrix, Rows, from_cells, moving_average};
 use crate::model::{GuideInput, Model, Output, sigmoid};
@@ -57,8 +60,7 @@ impl Guidance {
 #[derive(Debug)]
 pub struct Guide {
     network: Network,
-    #[cfg(feature = "gpu")]
-    device: Option<device::DeviceNetwork>,
+
     input: GuideInput,
     bands: usize,
     wariness: f32,
@@ -75,8 +77,6 @@ impl Guide {
             |kind: fn(&Output) -> bool| guide.columns(guide.outputs.iter().filter(|output| kind(output)).cloned());
 
         Ok(Some(Self {
-            #[cfg(feature = "gpu")]
-            device: None,
             input: guide.input,
             wariness: if settings.unknown { guide.wariness } else { 0.0 },
             bands: settings.features.bands,
@@ -101,7 +101,8 @@ impl Guide {
         }
     }
 
-    fn guidance(&self, mut outputs: Matrix) -> Guidance {
+    /// Reads the network's outputs.
+    pub fn guidance(&self, mut outputs: Matrix) -> Guidance {
         self.be_wary(&mut outputs);
         let expected = |columns: &[usize]| {
             outputs.row_slices().map(|row| columns.iter().map(|&at| sigmoid(row[at])).sum()).collect()
@@ -120,24 +121,11 @@ impl Guide {
         batch.par_iter().map_init(Scratch::default, run).collect()
     }
 
-    /// The same, on the device that it was made for if there is one.
-    pub fn run_on_backend(&self, batch: &[&Matrix]) -> Result<Vec<Guidance>> {
-        #[cfg(feature = "gpu")]
-        if let Some(device) = &self.device {
-            return Ok(device.outputs(batch)?.into_par_iter().map(|outputs| self.guidance(outputs)).collect());
-        }
-        Ok(self.run(batch))
-    }
-
-    /// A model's guide, which a resident backend runs on its device.
-    pub fn on(model: &Model, backend: &Backend) -> Result<Option<Self>> {
-        match (Self::of(model)?, backend) {
-            #[cfg(feature = "gpu")]
-            (Some(guide), Backend::GpuResident(adapter)) => {
-                let device = device::DeviceNetwork::new(adapter.context()?, &guide.network.layers, &model.guide)?;
-                Ok(Some(Self { device: Some(device), ..guide }))
-            }
-            (guide, _) => Ok(guide),
-        }
+    /// The same, from each piece's band powers and its level in each frame.
+    pub fn run_on_powers(&self, batch: &[(&Matrix, &[f32])]) -> Vec<Guidance> {
+        let run = |scratch: &mut Scratch, piece: &(&Matrix, &[f32])| {
+            self.guidance(self.network.outputs(&input::input_at(&self.input, *piece, self.bands, &[]), scratch))
+        };
+        batch.par_iter().map_init(Scratch::default, run).collect()
     }
 }

@@ -54,11 +54,11 @@ pub fn measure(backend: &Backend, samples: &[f32], repeats: usize) -> Result<Job
     let pieces = Phases::time(&mut seconds[0], || detector.features(Input::Samples(samples.into(), SAMPLE_RATE)))?;
     done("features", seconds[0])?;
     let batch = Vec::from_iter(&pieces);
-    let guidance = Phases::time(&mut seconds[1], || sounds.guidance(&batch))?;
+    let guided = Phases::time(&mut seconds[1], || sounds.guidance(&batch))?;
     done("guide", seconds[1])?;
-    let posteriors = Phases::time(&mut seconds[2], || sounds.posteriors(&batch, &guidance))?;
+    let posteriors = Phases::time(&mut seconds[2], || sounds.posteriors(&batch, &guided))?;
     done("filter", seconds[2])?;
-    Phases::time(&mut seconds[3], || sounds.scores(&batch, &guidance, posteriors))?;
+    Phases::time(&mut seconds[3], || sounds.scores(&batch, &guided.guidance, posteriors))?;
     done("fusion", seconds[3])?;
 
     let (mut runs, mut events) = (vec![0.0; repeats], 0);

@@ -75,7 +75,7 @@ impl Posterior {
         let (settings, particles) = (&model.settings, particles.unwrap_or(if guided { 256 } else { 1024 }));
         within("the number of particles", particles, 1, MAX_PARTICLES)?;
         let mixtures: Vec<Mixture> =
-            model.mixtures[..settings.classes.len()].iter().map(|mixture| refined(mixture, settings)).collect();
+            (0..settings.classes.len()).map(|class| refined(&model.spectra(class), settings)).collect();
         within(
             "the components of a class to separate",
             mixtures.iter().map(Mixture::components).max().unwrap_or(0),

@@ -22,7 +22,7 @@ pub(crate) use settings::{Class, Confidence, Effort, Floor, Moves, Readout, Rule
 pub use words::WordModel;
 pub(crate) use words::{CellWeights, Compression, MAX_STATES, Rejection, Tuning, Verification, Vocabulary, Word};
 
-use ndarray::{Array1, Axis};
+use ndarray::{Array1, Axis, s};
 
 use crate::error::{Error, Result, all_within, same_size, within};
 use crate::file::{AtomicFile, FileKind, relative_path};
@@ -102,9 +102,17 @@ impl Model {
         container::open(path).is_ok()
     }
 
+    /// A class's mixture over the powers of the groups of bands, without their fluxes.
+    pub(crate) fn spectra(&self, class: usize) -> Mixture {
+        let mixture = &self.mixtures[class];
+        let powers =
+            |all: &Matrix| all.slice(s![.., ..;self.settings.columns_per_group()]).as_standard_layout().into_owned();
+        Mixture { means: powers(&mixture.means), variances: powers(&mixture.variances), ..mixture.clone() }
+    }
+
     /// The frequencies between which nine tenths of a class's power lie, in hertz.
     pub(crate) fn frequency_range(&self, class: usize) -> [f32; 2] {
-        let Mixture { weights, means, .. } = &self.mixtures[class];
+        let Mixture { weights, means, .. } = &self.spectra(class);
         let power =
             |band: usize| means.column_cells(band).zip(weights).map(|(mean, weight)| mean * weight).sum::<f32>();
         let mut sums: Array1<f32> = (0..means.ncols()).map(power).collect();
@@ -180,6 +188,7 @@ impl Model {
         within("the frames of overlap", settings.margin, 0, settings.core)?;
         all_within("a weight of the confidence", settings.confidence.weights, -1e3, 1e3)?;
         within("the bands in a group", settings.band_group, 1, settings.features.bands)?;
+        within("the reach of the flux", settings.flux.unwrap_or(0), 0, settings.margin)?;
 
         all_within("a source's bias", [settings.source_bias, settings.unknown_bias], -100.0, 100.0)?;
         if let Some(guide) = &settings.guide {

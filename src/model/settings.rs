@@ -9,7 +9,7 @@ use super::mixture::Density;
 use crate::error::{Result, all_within, within};
 use crate::features::Features;
 use crate::features::level::Level;
-use crate::matrix::{Matrix, Rows};
+use crate::matrix::{Matrix, Rows, from_cells, moving_average};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -30,6 +30,9 @@ pub struct Settings {
     pub level: Level,
     /// The mixtures see the sums of this many neighbouring bands. The guide sees each.
     pub band_group: usize,
+    /// With this, each such sum is followed by its flux: its mean change from frame to frame, over so many frames to each
+    /// side. The fluxes of sources add roughly as their powers do, and tell a rattle from a hiss of the same colour.
+    pub flux: Option<usize>,
     pub classes: Vec<Class>,
     /// Whether it has one more source, which explains other sounds and is never reported.
     pub unknown: bool,
@@ -83,8 +86,18 @@ impl Settings {
             .chain(self.unknown.then_some(Output::Unknown))
     }
 
+    /// The groups in a recording's first so many bands. Where the top bands are missing, so is a group that they split.
+    pub fn groups_in(&self, bands: usize) -> usize {
+        if bands == self.features.bands { bands.div_ceil(self.band_group) } else { (bands / self.band_group).max(1) }
+    }
+
+    /// The mixtures' columns for each group of bands.
+    pub fn columns_per_group(&self) -> usize {
+        1 + usize::from(self.flux.is_some())
+    }
+
     pub fn mixture_bands(&self) -> usize {
-        self.features.bands.div_ceil(self.band_group)
+        self.groups_in(self.features.bands) * self.columns_per_group()
     }
 
     /// The frames before a piece's core that its answer can depend on.
@@ -95,14 +108,22 @@ impl Settings {
         behind.chain(input.and_then(|input| Some(input.floor?[0]))).fold(self.margin, usize::max)
     }
 
-    /// Sums band powers into the mixtures' bands. Where the top bands are missing, so is a group that they split.
+    /// Sums band powers into the mixtures' bands.
     pub fn mixture_power(&self, power: &Matrix) -> Matrix {
-        let groups =
-            if power.ncols() == self.features.bands { self.mixture_bands() } else { power.ncols() / self.band_group };
         let group = |(frame, group): (usize, usize)| {
             power.row_slice(frame).iter().skip(group * self.band_group).take(self.band_group).sum()
         };
-        Matrix::from_shape_fn((power.nrows(), groups.max(1)), group)
+        let sums: Matrix = Matrix::from_shape_fn((power.nrows(), self.groups_in(power.ncols())), group);
+        let Some(reach) = self.flux else { return sums };
+        let change =
+            |(frame, group): (usize, usize)| (sums[[frame, group]] - sums[[frame.saturating_sub(1), group]]).abs();
+        let flux = moving_average(&Matrix::from_shape_fn(sums.dim(), change), reach);
+        from_cells(2 * sums.ncols(), sums.iter().zip(&flux).flat_map(|(sum, flux)| [*sum, flux.max(0.0)]).collect())
+    }
+
+    /// The floor's variance, relative to its mean's square.
+    pub fn floor_spread(&self) -> f32 {
+        self.floor.map_or(0.0, |floor| floor.spread)
     }
 
     /// The power that is added to each of the mixtures' bands, in training and in detection.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::s;
 
-use crate::filter::{Posterior, Stream};
+use crate::filter::{Key, Posterior, Stream};
 use crate::matrix::{Matrix, Rows};
 use crate::model::{Effort, sigmoid};
 
@@ -42,11 +42,20 @@ impl Stretch {
         self.frames.start.saturating_sub(MARGINS[0])
     }
 
+    /// The frames that its filter runs on, of a piece's so many.
+    pub fn rows(&self, frames: usize) -> Range<usize> {
+        self.first()..frames.min(self.frames.end + MARGINS[1])
+    }
+
+    pub fn key(&self, piece: Key) -> Key {
+        piece.child(self.frames.start as u32)
+    }
+
     /// Its part of a piece's stream.
     pub fn stream(&self, whole: &Stream) -> Stream {
-        let rows = |all: &Matrix| all.copy_rows(self.first()..all.nrows().min(self.frames.end + MARGINS[1]));
+        let rows = |all: &Matrix| all.copy_rows(self.rows(all.nrows()));
         Stream {
-            key: whole.key.child(self.frames.start as u32),
+            key: self.key(whole.key),
             power: rows(&whole.power),
             floor: rows(&whole.floor),
             floor_spread: whole.floor_spread,

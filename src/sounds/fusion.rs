@@ -27,13 +27,17 @@ pub fn stream(settings: &Settings, piece: &Normalised, guidance: Option<&Guidanc
             Some(guidance.log_odds.mapv(|odds| guide.weight * odds.clamp(-guide.limit, guide.limit) + bias))
         }
         None => (bias != 0.0 || settings.unknown_bias != 0.0)
-            .then(|| Matrix::from_elem((piece.grouped.nrows(), settings.sources()), bias)),
+            .then(|| Matrix::from_elem((piece.power.nrows(), settings.sources()), bias)),
     };
     for row in evidence.iter_mut().flat_map(Matrix::row_slices_mut) {
         row[settings.classes.len()..].iter_mut().for_each(|unknown| *unknown += settings.unknown_bias);
     }
-    let (key, floor_spread) = (Key::new(seed, piece.number as u64), settings.floor.map_or(0.0, |floor| floor.spread));
-    Stream { key, power: piece.grouped.clone(), floor: piece.floor.clone(), floor_spread, evidence }
+    let [power, floor] = piece.observed(settings);
+    Stream { key: key(piece, seed), power, floor, floor_spread: settings.floor_spread(), evidence }
+}
+
+pub fn key(piece: &Normalised, seed: u64) -> Key {
+    Key::new(seed, piece.number as u64)
 }
 
 /// The decoder's input for a piece's core.

@@ -1,9 +1,10 @@
 //! Each detected source's own power.
 
+use super::fusion::key;
 use super::normalise::Normalised;
 use crate::error::Result;
 use crate::features::level;
-use crate::filter::Key;
+
 use crate::masks::{self, Masks, Sounding, with_collar};
 use crate::matrix::{Matrix, Rows};
 use crate::model::Class;
@@ -26,7 +27,7 @@ pub fn own_power(
         frames.contains(&true).then(|| (index, with_collar(frames)))
     };
     let sources: Vec<Sounding> = classes[..own.ncols()].iter().enumerate().filter_map(sounding).collect();
-    let shares = masks.shares(&piece.power, &sources, core.clone(), Key::new(options.seed, piece.number as u64))?;
+    let shares = masks.shares(&piece.power, &sources, core.clone(), key(piece, options.seed))?;
     for ((class, _), power) in sources.iter().zip(masks::powers(&shares, &piece.power, core).rows()) {
         own.column_mut(*class).assign(&power);
     }

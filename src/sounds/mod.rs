@@ -5,11 +5,13 @@ pub mod fusion;
 mod inference;
 mod levels;
 pub mod normalise;
+#[cfg(feature = "gpu")]
+mod resident;
 
 use std::sync::{Arc, OnceLock};
 
 use fusion::{fuse, salience};
-use inference::Inference;
+use inference::{Guided, Inference};
 use normalise::{Normalised, normalise};
 use rayon::prelude::*;
 
@@ -102,20 +104,20 @@ impl Sounds {
         }
     }
 
-    pub(crate) fn guidance(&self, batch: &[&Normalised]) -> Result<Vec<Guidance>> {
-        let mut guidance = self.on_backend(|inference| inference.guidance(batch))?;
+    pub(crate) fn guidance(&self, batch: &[&Normalised]) -> Result<Guided> {
+        let mut guided = self.on_backend(|inference| inference.guidance(&self.model.settings, batch))?;
         if let Some(opinion) = &self.opinion {
-            guidance.par_iter_mut().zip(batch).try_for_each(|(guidance, piece)| {
+            guided.guidance.par_iter_mut().zip(batch).try_for_each(|(guidance, piece)| {
                 opinion
                     .changes(&guidance.log_odds, (&piece.samples, piece.lead), piece.core.clone())
                     .map(|changes| guidance.revise(&changes))
             })?;
         }
-        Ok(guidance)
+        Ok(guided)
     }
 
-    pub(crate) fn posteriors(&self, batch: &[&Normalised], guidance: &[Guidance]) -> Result<Vec<Posterior>> {
-        self.on_backend(|inference| inference.posteriors(&self.model.settings, batch, guidance, self.options.seed))
+    pub(crate) fn posteriors(&self, batch: &[&Normalised], guided: &Guided) -> Result<Vec<Posterior>> {
+        self.on_backend(|inference| inference.posteriors(&self.model.settings, batch, guided, self.options.seed))
     }
 
     pub(crate) fn scores(
@@ -169,8 +171,8 @@ impl Stages for Sounds {
     }
 
     fn infer(&self, batch: &[&Normalised]) -> Result<Vec<Inferred<FrameScores>>> {
-        let guidance = self.guidance(batch)?;
-        self.scores(batch, &guidance, self.posteriors(batch, &guidance)?)
+        let guided = self.guidance(batch)?;
+        self.scores(batch, &guided.guidance, self.posteriors(batch, &guided)?)
     }
 
     fn decoder(&self) -> ThresholdDecoder {

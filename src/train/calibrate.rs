@@ -17,8 +17,10 @@ use crate::pipeline::{FrameScores, Piece, ThresholdDecoder};
 use crate::sounds::fusion::{filter_spec, fuse, stream};
 use crate::sounds::normalise::{Normalised, normalise};
 
-/// A change must gain this much merit. Less could be the luck of a few recordings.
+/// A change must gain this much merit, and about as much as this many more right segments would. Less could be the luck
+/// of a few recordings.
 const MARGIN: f64 = 0.012;
+const MARGIN_SEGMENTS: f64 = 4.0;
 
 /// A class's own threshold must gain this much of its F1, and then moves half-way.
 const CLASS_MARGIN: f64 = 0.03;
@@ -102,14 +104,16 @@ impl<'a> Calibration<'a> {
             )
         };
         let pieces: Vec<Normalised> = scenes.par_iter().enumerate().map(piece).collect();
-        let powers: Vec<_> = pieces.iter().map(|piece| &piece.input).collect();
-        let guidance = Guide::of(model)?.map_or_else(Vec::new, |guide| guide.run(&powers));
+        let powers: Vec<_> = pieces.iter().map(|piece| (&piece.power, &piece.guide_levels[..])).collect();
+        let guidance = Guide::of(model)?.map_or_else(Vec::new, |guide| guide.run_on_powers(&powers));
         Ok(Self { model, scenes, pieces, guidance, durations })
     }
 
     /// The best settings that a coordinate search finds from `start`, and their scores on the scenes.
     pub fn choose(&self, start: &Settings, mut tick: impl FnMut() -> Result<()>) -> Result<(Settings, HeldOut)> {
         let start = Candidate { settings: start.clone(), scale: Scale::USUAL };
+        let segments = self.score(std::iter::repeat(&[][..])).segments.overall.truth;
+        let margin = MARGIN.max(MARGIN_SEGMENTS / segments.max(1) as f64);
         let mut posteriors = self.filter(&start.settings)?;
         let (mut best, mut merit) = self.with_threshold(start, &posteriors);
         for _ in 0..2 {
@@ -121,7 +125,7 @@ impl<'a> Calibration<'a> {
                     if best.settings.guide.is_some() && candidate.settings != best.settings {
                         let filtered = self.filter(&candidate.settings)?;
                         let (candidate, gained) = self.with_threshold(candidate, &filtered);
-                        if gained > merit + MARGIN {
+                        if gained > merit + margin {
                             (best, merit, posteriors) = (candidate, gained, filtered);
                         }
                     }
@@ -133,7 +137,7 @@ impl<'a> Calibration<'a> {
                     .0
                     .iter()
                     .map(|&value| self.with_threshold(best.with(choice, value, self.durations), &posteriors));
-                if let Some(better) = tried.filter(|tried| tried.1 > merit + MARGIN).max_by(|a, b| a.1.total_cmp(&b.1))
+                if let Some(better) = tried.filter(|tried| tried.1 > merit + margin).max_by(|a, b| a.1.total_cmp(&b.1))
                 {
                     (best, merit) = better;
                 }
@@ -194,6 +198,7 @@ impl<'a> Calibration<'a> {
     fn with_threshold(&self, candidate: Candidate, posteriors: &[Posterior]) -> (Candidate, f64) {
         let mut tried = self.by_threshold(&candidate, posteriors);
         let (index, merit) = broad_peak(&tried.iter().map(|(_, scores)| merit(scores)).collect::<Vec<_>>());
+
         (tried.swap_remove(index).0, merit)
     }
 

@@ -15,9 +15,11 @@ use crate::model::{Density, MAX_POWER, MAX_SPREAD, MIN_POWER, Mixture, Settings}
 /// The paper's number. Four times as many are no more accurate on new recordings.
 const COMPONENTS: usize = 16;
 
-/// In the log domain, no variance is below this, and each clip is also heard in this many other pitches and colours,
-/// since new individuals and microphones stray further than the training ones.
-const LEAST_LOG_VARIANCE: f64 = 0.25;
+/// In the log domain, no variance is below this.
+const LEAST_LOG_VARIANCE: f64 = 0.2;
+
+/// Beside a guide, which names the classes, a mixture must above all fit new individuals and microphones. So each clip is
+/// also heard in this many other pitches and colours. A mixture that stands alone loses too much of its difference by that.
 const ALTERED_COPIES: usize = 3;
 
 /// More frames than this add time but no accuracy, so a random sample stands for them.
@@ -31,9 +33,8 @@ pub fn fit_all(settings: &Settings, examples: &[&Example], negatives: &[Example]
     let mixture = |source: usize| {
         let class = (source < settings.classes.len()).then_some(source);
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed.wrapping_add(source as u64));
-        let clips = examples
-            .iter()
-            .filter(|example| settings.density == Density::Log && example.isolated && example.has(source));
+        let clips =
+            examples.iter().filter(|example| settings.guide.is_some() && example.isolated && example.has(source));
         let altered: Vec<Example> = clips
             .flat_map(|clip| std::iter::repeat_n(clip, ALTERED_COPIES))
             .map(|clip| recoloured(clip, &mut rng))
@@ -72,7 +73,7 @@ fn runs(settings: &Settings, example: &Example, class: Option<usize>, alone: boo
         return Vec::new();
     }
     let mut power = settings.mixture_power(&example.power);
-    let totals = level::totals(&power);
+    let totals = level::totals(&example.power);
     let levels = settings.level.of(&totals);
     if settings.density == Density::Linear && example.isolated {
         // Without gains or a floor, the pauses within a call would let every class explain silence.

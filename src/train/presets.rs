@@ -2,7 +2,7 @@
 
 use super::Options;
 use crate::encoder::Encoder;
-use crate::features::level::{Level, Reference};
+use crate::features::level::{Cap, Level, Reference};
 use crate::features::{CORE, Features, MARGIN};
 use crate::model::{
     Class, Confidence, Density, Effort, Evidence, Floor, GuideInput, GuideSettings, Hidden, MaskerSettings, Moves,
@@ -19,7 +19,7 @@ pub enum Preset {
     Paper,
 }
 
-/// The frames before each that its level and floor are taken from. After it they take a second, which a live feed can wait for.
+/// The frames before each that its level and floor are taken from.
 const LOOK_BEHIND: usize = 128;
 
 /// What there is to learn from, besides clips.
@@ -39,6 +39,7 @@ pub fn settings(options: &Options, features: Features, names: &[String], materia
         margin: MARGIN,
         level: Level::Piece(Reference::USUAL),
         band_group: 1,
+        flux: None,
         classes: classes(Rule::PLAIN),
         unknown: false,
         density: Density::Linear,
@@ -57,48 +58,82 @@ pub fn settings(options: &Options, features: Features, names: &[String], materia
     if options.preset == Preset::Paper {
         return paper;
     }
-    // Alone, the filter needs a low floor to hear steady rain. With a guide, the floor may explain most of a steady sound.
-    let (temper, guide_share, ceiling) = if options.no_guide { (0.1, 0.0, 0.01) } else { (0.08, 0.6, 0.5) };
-    let change = if options.no_guide { 0.1 } else { 0.05 };
-    let ahead = features.frames_in(1.0).clamp(1, 64);
-    Settings {
-        level: Level::Local { behind: LOOK_BEHIND, ahead, orders: [1.0, 0.5], quietest: Reference::USUAL.quietest },
+    let floor = Floor { quantile: 0.05, to_mean: 2.0, spread: 0.3, log_offset: 2e-3, ceiling: 0.5 };
+    let moves = Moves {
+        max_sources: (names.len() + 1).min(4),
+        birth: 0.05,
+        death: 0.05,
+        inject: false,
+        lowest_gain: -4,
+        highest_gain: 2,
+        gain_step: 0.0625,
+        temper: 0.08,
+        subsample: Some(128),
+    };
+    let smoothing =
+        Smoothing { birth: 0.005, death: 0.025, guide_share: 0.6, counting: 0.7, least_promoted: 0.1, distrust: 1.0 };
+    let common = Settings {
         band_group: features.bands.div_ceil(32),
         classes: classes(Rule { threshold: 0.5, ..Rule::PLAIN }),
         unknown: true,
         density: Density::Log,
-        floor: Some(Floor { quantile: 0.05, to_mean: 2.0, spread: 0.3, log_offset: 2e-3, ceiling }),
-        guide: (!options.no_guide).then(|| guide(names, material, ahead)),
-        evidence: options.encoder.as_deref().map(|encoder| evidence(encoder, material)),
-        effort: (!options.no_guide).then_some(Effort { quiet: -4.5, doubt: 0.25, share: 0.25 }),
-        source_bias: if options.no_guide { -0.07 } else { 0.0 },
-        // The unknown source is so broad that, without a guide to hold it back, it would stand in for the classes.
-        unknown_bias: if options.no_guide { -3.0 } else { 0.0 },
-        moves: Moves {
-            max_sources: (names.len() + 1).min(4),
-            birth: change,
-            death: change,
-            inject: false,
-            lowest_gain: if options.no_guide { -2 } else { -4 },
-            highest_gain: if options.no_guide { 1 } else { 2 },
-            gain_step: if options.no_guide { 0.15 } else { 0.0625 },
-            temper,
-            subsample: Some(128),
-        },
-        readout: Readout::Smoothed(Smoothing {
-            birth: 0.005,
-            death: 0.025,
-            guide_share,
-            counting: if options.no_guide { 0.0 } else { 0.7 },
-            least_promoted: 0.1,
-            distrust: 1.0,
-        }),
         particles: 1024,
         ..paper
+    };
+    if !options.no_guide {
+        return Settings {
+            level: local_level([1.0, 0.5], &features),
+            floor: Some(floor),
+            guide: Some(guide(names, material, &features)),
+            evidence: options.encoder.as_deref().map(|encoder| evidence(encoder, material)),
+            effort: Some(Effort { quiet: -4.5, doubt: 0.25, share: 0.25 }),
+            moves,
+            readout: Readout::Smoothed(smoothing),
+            ..common
+        };
+    }
+    // Learned beside clips, the unknown source is so broad that it would stand in for the classes. Learned from recordings,
+    // it is their background, which the classes would otherwise have to explain.
+    let (source_bias, unknown_bias) = if material.continuous { (-0.3, 0.3) } else { (-0.07, -3.0) };
+    // Alone, the filter needs a low floor to hear steady rain, and a level that stays up in the pauses between barks.
+    Settings {
+        level: Level::Local {
+            behind: 192,
+            ahead: look_ahead(&features),
+            orders: [1.0, 0.35],
+            quietest: Reference::USUAL.quietest,
+            cap: None,
+        },
+        flux: Some(3),
+        floor: Some(Floor { log_offset: 2e-4, ceiling: 0.01, ..floor }),
+        source_bias,
+        unknown_bias,
+        moves: Moves {
+            birth: 0.1,
+            death: 0.1,
+            lowest_gain: -2,
+            highest_gain: 1,
+            gain_step: 0.15,
+            temper: 0.05,
+            ..moves
+        },
+        readout: Readout::Smoothed(Smoothing { guide_share: 0.0, counting: 0.0, ..smoothing }),
+        ..common
     }
 }
 
-fn guide(names: &[String], Material { continuous, sites }: Material, ahead: usize) -> GuideSettings {
+/// The frames after each that its level and floor are taken from: at most a second, which a live feed can wait for.
+fn look_ahead(features: &Features) -> usize {
+    features.frames_in(1.0).clamp(1, 64)
+}
+
+fn local_level(orders: [f32; 2], features: &Features) -> Level {
+    let ahead = look_ahead(features);
+    let cap = Some(Cap { near: features.frames_in(0.1).min(ahead), ratio: 10.0 });
+    Level::Local { behind: LOOK_BEHIND, ahead, orders, quietest: Reference::USUAL.quietest, cap }
+}
+
+fn guide(names: &[String], Material { continuous, sites }: Material, features: &Features) -> GuideSettings {
     let mut layers = [(16, [2, 2]), (32, [2, 2]), (64, [1, 4])]
         .map(|(channels, pool)| Hidden::Convolution { channels, pool })
         .to_vec();
@@ -111,13 +146,8 @@ fn guide(names: &[String], Material { continuous, sites }: Material, ahead: usiz
     let sources = names.iter().cloned().map(Output::Class).chain([Output::Unknown]);
     GuideSettings {
         input: GuideInput {
-            level: Level::Local {
-                behind: LOOK_BEHIND,
-                ahead,
-                orders: [0.35, 0.0],
-                quietest: Reference::USUAL.quietest,
-            },
-            floor: Some([LOOK_BEHIND, ahead]),
+            level: local_level([0.35, 0.0], features),
+            floor: Some([LOOK_BEHIND, look_ahead(features)]),
             log_offset: 1e-4,
             centre: -2.0,
             scale: 3.0,

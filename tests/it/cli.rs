@@ -197,7 +197,9 @@ fn bench_times_the_whole_job_and_the_resident_backend_needs_few_dispatches() {
     let jobs = json(Path::new("."), "bench --job 8 --repeats 1 --backend cpu,gpu,gpu-resident --json");
     let [cpu, gpu, resident] = [0, 1, 2].map(|job| jobs[job]["traffic"]["dispatches"].as_u64().unwrap());
     assert!(cpu == 0 && gpu > 200 && (12..60).contains(&resident), "{jobs}");
-    assert!(jobs[2]["traffic"]["bytes_up"].as_u64() > jobs[2]["traffic"]["bytes_down"].as_u64());
+    // Each of 250 frames brings up 64 band powers and two levels. All else is a few words for each stream and pass.
+    let [up, down] = ["bytes_up", "bytes_down"].map(|way| jobs[2]["traffic"][way].as_u64().unwrap());
+    assert!((65_000..67_000).contains(&up) && down < up && jobs[2]["traffic"]["allocations"] == 0, "{jobs}");
     let on_device = |job: usize| jobs[job]["stages"][1]["device_seconds"].as_f64().unwrap() > 0.0;
     assert!(!on_device(1) && on_device(2) && jobs[2]["stages"][1]["name"] == "guide");
     assert!(jobs[0]["events"].as_u64() > Some(0) && jobs[1]["events"] == jobs[0]["events"], "{jobs}");

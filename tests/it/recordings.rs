@@ -51,6 +51,18 @@ fn a_lone_call_is_the_same_at_any_length_and_position_and_far_from_a_bang() {
 }
 
 #[test]
+fn a_call_just_after_a_bang_is_heard() {
+    let (mut samples, truth) = synth::scene(&[(Animal::Bird, 5.5, 8.0)], 10.0, 3);
+    let rng = &mut rng(1);
+    add(&mut samples, 4.0, &(0..SECOND).map(|_| rng.random_range(-20.0..20.0)).collect::<Vec<_>>());
+    let found = detect(model(), &Options::default(), &samples);
+    assert!(
+        found.iter().any(|event| event.label == truth[0].label && (event.onset - truth[0].onset).abs() < 0.3),
+        "{found:?}"
+    );
+}
+
+#[test]
 fn a_live_feed_gives_a_files_events_though_its_level_falls_by_40_db() {
     let mut samples = synth::scene(&[(Animal::Dog, 2.0, 6.0), (Animal::Bird, 20.0, 24.0)], 30.0, 2).0;
     samples[10 * SECOND..].iter_mut().for_each(|sample| *sample *= 0.01);

@@ -273,7 +273,14 @@ impl Context {
     }
 
     pub fn buffer(&self, bytes: usize, usage: Usage) -> Lease {
-        self.pool.lease(&self.device, bytes as u64, usage)
+        self.pool.lease(bytes as u64, usage, || {
+            self.traffic().allocations += 1;
+            // With a little to spare, it will also serve the next batch.
+            let size =
+                bytes.next_multiple_of(bytes.next_power_of_two().div_ceil(8)).min(self.max_bytes().max(bytes)) as u64;
+            let mapped_at_creation = usage.contains(Usage::MAP_WRITE);
+            self.device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation })
+        })
     }
 
     /// A storage buffer that starts with some contents.

@@ -4,6 +4,7 @@ mod adapter;
 mod context;
 mod packing;
 mod pool;
+pub mod powers;
 mod scorer;
 pub mod shader;
 

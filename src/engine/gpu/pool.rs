@@ -15,15 +15,11 @@ pub struct Lease(wgpu::Buffer, Pool);
 
 impl Pool {
     /// At least `size` bytes, with any contents. One that the host writes to is mapped, and must be returned so.
-    pub fn lease(&self, device: &wgpu::Device, size: u64, usage: wgpu::BufferUsages) -> Lease {
+    /// `create` makes a buffer where none is idle.
+    pub fn lease(&self, size: u64, usage: wgpu::BufferUsages, create: impl FnOnce() -> wgpu::Buffer) -> Lease {
         let mut idle = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let fits = |buffer: &wgpu::Buffer| buffer.usage() == usage && (size..=2 * size).contains(&buffer.size());
-        let mapped_at_creation = usage.contains(wgpu::BufferUsages::MAP_WRITE);
-        let buffer = match idle.iter().rposition(fits) {
-            Some(index) => idle.remove(index),
-            None => device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation }),
-        };
-        Lease(buffer, self.clone())
+        Lease(idle.iter().rposition(fits).map_or_else(create, |index| idle.remove(index)), self.clone())
     }
 }
 

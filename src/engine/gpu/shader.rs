@@ -33,3 +33,11 @@ macro_rules! constants {
     (@ $name:ident $value:expr) => { $value };
 }
 pub(crate) use constants;
+
+/// The same for `f32` values.
+macro_rules! reals {
+    ($($name:ident = $value:expr),*) => {
+        [$(format!("const {} = {:e}f;\n", stringify!($name), $value)),*].concat()
+    };
+}
+pub(crate) use reals;

@@ -1,13 +1,17 @@
 //! The source of the resident filter, specialised to its sizes and rates.
 
 use crate::engine::Likelihood;
-use crate::engine::gpu::shader::{constants, with_likelihood};
+use crate::engine::gpu::shader::{constants, reals, with_likelihood};
 use crate::engine::hypotheses::TILE;
+use crate::engine::likelihood::CHUNK;
 use crate::filter::alias::{ALIAS_BITS, PRECISION};
 use crate::filter::dynamics::Dynamics;
 use crate::filter::marginals::Estimator;
 use crate::filter::random::{Draw, GOLDEN};
 use crate::filter::resample::UNIT;
+use crate::model::{MAX_POWER, MAX_SPREAD, MIN_POWER};
+
+const STREAM: &str = include_str!("../../../shaders/stream.wgsl");
 
 /// The frames of each stream that are on the device at a time.
 pub const WINDOW: usize = 64;
@@ -45,8 +49,7 @@ pub fn resident(
         SUBSETS = dynamics.subsets.nrows(), SUBSETS_AT = dynamics.transitions.len()
     };
     let [starts, stops] = estimator.smoothing.unwrap_or_default();
-    let rates =
-        format!("const TEMPER = {:e}f;\nconst STARTS = {starts:e}f;\nconst STOPS = {stops:e}f;\n", dynamics.temper);
+    let rates = reals! { TEMPER = dynamics.temper, STARTS = starts, STOPS = stops };
     let stages = concat!(
         include_str!("../../../shaders/propose.wgsl"),
         include_str!("../../../shaders/resample.wgsl"),
@@ -54,7 +57,17 @@ pub fn resident(
         include_str!("../../../shaders/marginals.wgsl"),
         include_str!("../../../shaders/smooth.wgsl"),
     );
-    with_likelihood(likelihood, &(sizes + &rates + stages))
+    with_likelihood(likelihood, &(sizes + &rates + STREAM + stages))
+}
+
+/// The stage that lays out a window of frames. It writes what the others only read, so it has a module of its own.
+pub fn window(likelihood: &Likelihood) -> String {
+    let sizes = constants! {
+        WINDOW, CHUNK, ALIAS_BITS, PRECISION,
+        CHUNKS = likelihood.chunks(), BANDS = likelihood.bands, CLASSES = likelihood.classes
+    };
+    let limits = reals! { MIN_POWER = MIN_POWER, MAX_POWER = MAX_POWER, MAX_SPREAD = MAX_SPREAD };
+    sizes + &limits + STREAM + include_str!("../../../shaders/window.wgsl")
 }
 
 #[cfg(test)]
@@ -65,7 +78,7 @@ mod tests {
     use crate::engine::gpu::shader::{RECEIPT, score};
     use crate::engine::likelihood::{Chunk, FrameChunk};
     use crate::filter::resample::Offspring;
-    use crate::filter::resident::{Answer, StreamState};
+    use crate::filter::resident::wave::{Answer, StreamState};
     use crate::model::{Density, Mixture, Moves};
     use crate::testing::portable;
 
@@ -95,7 +108,28 @@ mod tests {
             assert_same_layout!(module, "Chunk", Chunk, mean, variance);
             assert_same_layout!(module, "FrameChunk", FrameChunk, power, floor, floor_variance, present);
             assert_same_layout!(module, "Offspring", Offspring, top, total, first_child, end_child, phase, density);
-            assert_same_layout!(module, "Stream", StreamState, key, frames, guided, first_row, frame);
+            assert_same_layout!(
+                module,
+                "Stream",
+                StreamState,
+                key,
+                frames,
+                guided,
+                first_row,
+                input_row,
+                bands,
+                floor_spread,
+                frame
+            );
+            assert_same_layout!(
+                &portable(&window(&likelihood)),
+                "FrameChunk",
+                FrameChunk,
+                power,
+                floor,
+                floor_variance,
+                present
+            );
             assert_same_layout!(module, "Answer", Answer, presence, chosen);
         }
     }

@@ -1,12 +1,18 @@
 //! Checks each stage of the resident filter against its CPU twin, given the same input.
 
+use bytemuck::cast_slice;
 use fearless_simd::dispatch;
+use rand::prelude::*;
+use rand::rngs::Xoshiro256PlusPlus;
 
-use super::{Resident, Wave};
+use super::wave::Wave;
+use super::{Resident, input};
 use crate::engine::hypotheses::{Hypotheses, Plane, TILE};
+use crate::engine::likelihood::{Frame, FrameChunk};
 use crate::engine::simd::{GRAIN, GRAIN_TILES};
 use crate::engine::{Backend, Engine, Likelihood, SimdLevel};
-use crate::filter::dynamics::Dynamics;
+use crate::filter::alias;
+use crate::filter::dynamics::{Dynamics, GuidedProposal};
 use crate::filter::marginals::{self, Estimator, Posterior};
 use crate::filter::particles::ParticleSet;
 use crate::filter::resample::{self, Offspring};
@@ -36,7 +42,8 @@ fn check_stages(classes: usize, moves: Moves, guided: bool, particles: usize) {
     let resident = Resident::with_ownership(&gpu, (&likelihood, &dynamics), particles, estimator, false).unwrap();
     let stream = work.stream(0, FRAMES);
     let stream = Stream { evidence: stream.evidence.clone().filter(|_| guided), ..stream };
-    let mut wave = Wave::new(&resident, vec![&stream], None).unwrap();
+    let (rows, spans) = input::upload(&resident.context, &[&stream], [likelihood.bands, classes]);
+    let mut wave = Wave::new(&resident, rows.into(), spans, None).unwrap();
     let mut set = ParticleSet::new(&likelihood, particles, simd, stream.key);
 
     let (mut expected, mut counts) =
@@ -91,6 +98,43 @@ fn check_stages(classes: usize, moves: Moves, guided: bool, particles: usize) {
     smooth(&mut expected.presence, 0.02, 0.1);
     assert_eq!(found.answer, expected.answer);
     assert!((found.presence - expected.presence).iter().all(|miss| miss.abs() < 2e-3));
+}
+
+#[test]
+fn a_window_holds_the_frames_and_the_guided_proposals_of_its_twins() {
+    let Some(adapter) = adapter() else { return };
+    for (classes, bands) in [(1, 5), (11, 32), (300, 40)] {
+        let work = Workload::new(classes.max(2), bands).unwrap();
+        let (mixtures, moves) = (&work.mixtures[..classes], Moves { max_sources: 1, ..Workload::MOVES });
+        let likelihood = Likelihood::new(Density::Log, mixtures, 1).unwrap();
+        let dynamics = Dynamics::new(&likelihood, mixtures, &moves).unwrap();
+        let gpu = Engine::new(&Backend::Gpu(adapter.clone()), likelihood.clone()).unwrap().gpu.unwrap();
+        let resident = Resident::new(&gpu, (&likelihood, &dynamics), 1, Estimator::new(&moves, 1, None)).unwrap();
+        let rng = &mut Xoshiro256PlusPlus::seed_from_u64(1);
+        let mut random = |width: usize, size: f32| Matrix::from_shape_fn((9, width), |_| rng.random_range(-size..size));
+        let [power, floor] = [random(bands - 2, 40.0).exp(), random(bands - 1, 40.0).exp()];
+        let evidence = random(classes, 1.0);
+        let stream = Stream { power, floor, floor_spread: 0.3, evidence: Some(evidence.clone()), ..work.stream(0, 1) };
+        let (rows, spans) = input::upload(&resident.context, &[&stream], [bands, classes]);
+        let mut wave = Wave::new(&resident, rows.into(), spans, None).unwrap();
+        wave.step(0).and_then(|()| wave.flush()).unwrap();
+        let chunks: Vec<FrameChunk> = generation(&wave, 1, 9 * likelihood.chunks(), 0);
+        let words: Vec<u32> = generation(&wave, 3, 9 * 3 * classes, 0);
+        let (mut observed, mut guided) = (Frame::new(&likelihood), GuidedProposal::new(classes));
+        for (frame, (chunks, words)) in chunks.chunks(likelihood.chunks()).zip(words.chunks(3 * classes)).enumerate() {
+            stream.observe(frame, &mut observed);
+            let mut pairs = cast_slice::<_, f32>(chunks).iter().zip(cast_slice::<_, f32>(&observed.chunks));
+            assert!(pairs.all(|(found, expected)| (found - expected).abs() <= 1e-6 * expected));
+            guided.set(evidence.row_slice(frame));
+            assert_eq!(cast_slice::<_, f32>(&words[..classes]), &guided.evidence[..classes]);
+            let births = alias::chances(&words[classes..2 * classes]);
+            for ((birth, found), expected) in
+                births.iter().zip(cast_slice::<_, f32>(&words[2 * classes..])).zip(&guided.correction)
+            {
+                assert!((found - expected).abs() < 1e-4 && ((birth * classes as f32).ln() + expected).abs() < 1e-3);
+            }
+        }
+    }
 }
 
 #[test]
