@@ -69,15 +69,23 @@ impl Cutter {
         Self { waiting: vec![spare.take()], spare: spare.clone(), ..self }
     }
 
-    /// The next piece, once enough follows it that the last will not be too short to judge levels from.
-    fn cut(&mut self) -> Option<Cut> {
-        let (first, end) = (self.first_frame(self.number), (self.number + 1) * self.core);
-        let offset = |frame: usize| self.sample(frame) - self.sample(first);
-        let stop = end + self.margin + self.features.frame.div_ceil(self.features.hop);
-        if self.waiting[0].len() < offset(stop + self.core / 2) {
-            return None;
+    /// Reads on to the next piece, and says whether it is the last.
+    pub fn read(&mut self, blocks: &mut Blocks) -> Result<(Cut, bool)> {
+        let (number, first, end) = (self.number, self.first_frame(self.number), (self.number + 1) * self.core);
+        let (stop, next) =
+            (end + self.margin + self.features.frame.div_ceil(self.features.hop), self.first_frame(number + 1));
+        let cut = |channels: Vec<Vec<f32>>, core_end: usize| Cut {
+            number,
+            first,
+            channels,
+            core: end - self.core - first..core_end,
+        };
+        let [length, kept, following] = [first..stop, first..next, next..stop + self.core / 2]
+            .map(|frames| self.sample(frames.end) - self.sample(frames.start));
+        if !fill(&mut self.waiting, length, blocks)? {
+            return Ok((cut(std::mem::take(&mut self.waiting), usize::MAX), true));
         }
-        let (kept, length) = (offset(self.first_frame(self.number + 1)), offset(stop));
+        // It is split off at once, while only the overlap has to be copied.
         let take = |waiting: &mut Vec<f32>| {
             let mut rest = self.spare.take();
             rest.reserve(waiting.len());
@@ -85,27 +93,14 @@ impl Cutter {
             waiting.truncate(length);
             std::mem::replace(waiting, rest)
         };
-        let channels = self.waiting.iter_mut().map(take).collect();
-        self.number += 1;
-        Some(Cut { number: self.number - 1, first, channels, core: end - self.core - first..end - first })
-    }
-
-    /// The last piece. Call it once [`cut`](Self::cut) has no more.
-    fn finish(&mut self) -> Cut {
-        let (number, first) = (self.number, self.first_frame(self.number));
-        Cut { number, first, channels: std::mem::take(&mut self.waiting), core: number * self.core - first..usize::MAX }
-    }
-
-    /// Reads on to the next piece, and says whether it is the last.
-    pub fn read(&mut self, blocks: &mut Blocks) -> Result<(Cut, bool)> {
-        loop {
-            if let Some(piece) = self.cut() {
-                return Ok((piece, false));
-            }
-            if !blocks.append(&mut self.waiting)? {
-                return Ok((self.finish(), true));
-            }
+        let mut channels: Vec<Vec<f32>> = self.waiting.iter_mut().map(take).collect();
+        // What is too short to judge levels from is no piece of its own.
+        if !fill(&mut self.waiting, following, blocks)? {
+            channels.iter_mut().zip(&self.waiting).for_each(|(own, rest)| own.extend(&rest[length - kept..]));
+            return Ok((cut(channels, usize::MAX), true));
         }
+        self.number += 1;
+        Ok((cut(channels, end - first), false))
     }
 
     fn first_frame(&self, number: usize) -> usize {
@@ -115,4 +110,14 @@ impl Cutter {
     fn sample(&self, frame: usize) -> usize {
         self.features.sample_at(frame, self.sample_rate)
     }
+}
+
+/// Reads until there are so many samples, and says whether there are.
+fn fill(channels: &mut Vec<Vec<f32>>, length: usize, blocks: &mut Blocks) -> Result<bool> {
+    while channels[0].len() < length {
+        if !blocks.append(channels)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

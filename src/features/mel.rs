@@ -7,12 +7,16 @@ use realfft::{RealFftPlanner, RealToComplex};
 use rustfft::num_complex::Complex32;
 
 use super::Features;
+use super::partial::PartialSpectrum;
 use crate::audio::Resampler;
 use crate::error::Result;
 use crate::matrix::{Matrix, Rows, from_cells};
 
 /// Filters are padded to a multiple of this many bins, and summed in as many lanes.
 const LANES: usize = 8;
+
+/// A DC offset leaks into the first two bins of a Hann window, and into no others. So those are left out.
+const FIRST_BIN: usize = 2;
 
 /// A triangular filter.
 #[derive(Clone)]
@@ -130,9 +134,15 @@ impl Extractor {
 
     /// The same for the first so many bins of some frames.
     fn spectra_of<'a>(&self, frames: impl Iterator<Item = &'a [f32]>, bins: usize, mut visit: impl FnMut(&[f32])) {
+        let mut bins = vec![0.0; bins];
+        if let Some(mut partial) = PartialSpectrum::new(self.window.len(), bins.len()) {
+            return frames.for_each(|frame| {
+                partial.set((frame, &self.window), FIRST_BIN, &mut bins);
+                visit(&bins);
+            });
+        }
         let (mut input, mut scratch) = (self.fft.make_input_vec(), self.fft.make_scratch_vec());
         let mut spectrum: Vec<Complex32> = self.fft.make_output_vec();
-        let mut bins = vec![0.0; bins];
         for frame in frames {
             for ((input, sample), weight) in input.iter_mut().zip(frame).zip(&self.window) {
                 *input = sample * weight;
@@ -140,8 +150,7 @@ impl Extractor {
             self.fft
                 .process_with_scratch(&mut input, &mut spectrum, &mut scratch)
                 .expect("the plan made these buffers");
-            // A DC offset leaks into the first two bins of a Hann window, and into no others.
-            for (bin, value) in bins[2..].iter_mut().zip(&spectrum[2..]) {
+            for (bin, value) in bins[FIRST_BIN..].iter_mut().zip(&spectrum[FIRST_BIN..]) {
                 *bin = value.norm_sqr();
             }
             visit(&bins);

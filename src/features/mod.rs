@@ -3,6 +3,7 @@
 mod cutter;
 pub mod level;
 mod mel;
+mod partial;
 
 pub(crate) use cutter::{CORE, Cut, Cutter, MARGIN, Spare};
 pub use mel::Extractor;

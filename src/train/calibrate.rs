@@ -22,8 +22,9 @@ use crate::sounds::normalise::{Normalised, normalise};
 const MARGIN: f64 = 0.012;
 const MARGIN_SEGMENTS: f64 = 4.0;
 
-/// A class's own threshold must gain this much of its F1, and then moves half-way.
+/// A class's own threshold must gain this much of its F1, and this many segments' share of it. It then moves half-way.
 const CLASS_MARGIN: f64 = 0.03;
+const CLASS_MARGIN_SEGMENTS: f64 = 2.0;
 
 /// Fewer particles than detection uses rank the candidates as well, in a quarter of the time.
 const PARTICLES: usize = 256;
@@ -212,7 +213,8 @@ impl<'a> Calibration<'a> {
             let (index, peak) = broad_peak(&f1s);
             let shared = THRESHOLD.0.iter().position(|&threshold| threshold == class.rule.threshold);
             let shared = shared.map_or(0.0, |index| f1s[index]);
-            if peak > shared + CLASS_MARGIN {
+            let segments = tried[0].1.segments.classes.get(&class.name).map_or(0, |tally| tally.truth);
+            if peak > shared + CLASS_MARGIN.max(CLASS_MARGIN_SEGMENTS / segments.max(1) as f64) {
                 class.rule.threshold = (class.rule.threshold + THRESHOLD.0[index]) / 2.0;
             }
         }

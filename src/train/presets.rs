@@ -82,11 +82,11 @@ pub fn settings(options: &Options, features: Features, names: &[String], materia
     };
     if !options.no_guide {
         return Settings {
-            level: local_level([1.0, 0.5], &features),
+            level: local_level([1.0, 0.5], &features, material),
             floor: Some(floor),
             guide: Some(guide(names, material, &features)),
             evidence: options.encoder.as_deref().map(|encoder| evidence(encoder, material)),
-            effort: Some(Effort { quiet: -4.5, doubt: 0.25, share: 0.25 }),
+            effort: Some(Effort { quiet: -3.0, doubt: 0.25, share: 0.25 }),
             moves,
             readout: Readout::Smoothed(smoothing),
             ..common
@@ -127,13 +127,15 @@ fn look_ahead(features: &Features) -> usize {
     features.frames_in(1.0).clamp(1, 64)
 }
 
-fn local_level(orders: [f32; 2], features: &Features) -> Level {
+fn local_level(orders: [f32; 2], features: &Features, material: Material) -> Level {
     let ahead = look_ahead(features);
-    let cap = Some(Cap { near: features.frames_in(0.1).min(ahead), ratio: 10.0 });
+    // Calls in recordings are told apart better when each is measured against the loudest song round it.
+    let cap = (!material.continuous).then(|| Cap { near: features.frames_in(0.1).min(ahead), ratio: 10.0 });
     Level::Local { behind: LOOK_BEHIND, ahead, orders, quietest: Reference::USUAL.quietest, cap }
 }
 
-fn guide(names: &[String], Material { continuous, sites }: Material, features: &Features) -> GuideSettings {
+fn guide(names: &[String], material: Material, features: &Features) -> GuideSettings {
+    let Material { continuous, sites } = material;
     let mut layers = [(16, [2, 2]), (32, [2, 2]), (64, [1, 4])]
         .map(|(channels, pool)| Hidden::Convolution { channels, pool })
         .to_vec();
@@ -146,7 +148,7 @@ fn guide(names: &[String], Material { continuous, sites }: Material, features: &
     let sources = names.iter().cloned().map(Output::Class).chain([Output::Unknown]);
     GuideSettings {
         input: GuideInput {
-            level: local_level([0.35, 0.0], features),
+            level: local_level([0.35, 0.0], features, material),
             floor: Some([LOOK_BEHIND, look_ahead(features)]),
             log_offset: 1e-4,
             centre: -2.0,
@@ -169,7 +171,7 @@ fn guide(names: &[String], Material { continuous, sites }: Material, features: &
 fn evidence(encoder: &Encoder, material: Material) -> Evidence {
     // A head that has heard only clips has yet to meet the sounds that it will be asked about.
     let is_at_home = material.continuous || material.sites;
-    let (gate, weight, bias) = if is_at_home { (-5.0, 0.8, 0.5) } else { (-3.0, 0.6, 1.0) };
+    let (gate, weight, bias) = if is_at_home { (-0.8, 0.8, 0.5) } else { (-3.0, 0.6, 1.0) };
     let (doubt, strength) = if is_at_home { ([1.5, 0.0], 1.0) } else { ([1.5, 4.0], 2.2) };
     let is_long = encoder.settings.seconds() >= 2.0;
     Evidence {

@@ -27,7 +27,7 @@ const MAX_CELLS: usize = 1 << 24;
 
 /// Training material was chosen for its classes, and a survey has far more of other sounds, and stranger ones. So in a
 /// sparse scene a false event counts this often: for a model of labelled recordings, and for one of clips.
-const FALSE_WEIGHTS: [f32; 2] = [5.0, 40.0];
+const FALSE_WEIGHTS: [f32; 2] = [5.0, 60.0];
 
 pub struct ValidationScene {
     pub power: Matrix,
