@@ -112,6 +112,7 @@ impl<'a> Calibration<'a> {
 
     /// The best settings that a coordinate search finds from `start`, and their scores on the scenes.
     pub fn choose(&self, start: &Settings, mut tick: impl FnMut() -> Result<()>) -> Result<(Settings, HeldOut)> {
+        let usual = start.classes[0].rule.threshold;
         let start = Candidate { settings: start.clone(), scale: Scale::USUAL };
         let segments = self.score(std::iter::repeat(&[][..])).segments.overall.truth;
         let margin = MARGIN.max(MARGIN_SEGMENTS / segments.max(1) as f64);
@@ -146,7 +147,7 @@ impl<'a> Calibration<'a> {
         }
         let mut settings = self.with_class_thresholds(&best, &posteriors);
         // The best threshold on a few recordings is partly luck, and the finished model will need a milder one.
-        settings.classes.iter_mut().for_each(|class| class.rule.threshold = class.rule.threshold.midpoint(0.5));
+        settings.classes.iter_mut().for_each(|class| class.rule.threshold = class.rule.threshold.midpoint(usual));
         settings.confidence = Confidence::PLAIN;
         let found: Vec<_> =
             self.fused(&settings, &posteriors).map(|scores| ThresholdDecoder::events(&settings, &scores)).collect();

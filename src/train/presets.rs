@@ -74,7 +74,7 @@ pub fn settings(options: &Options, features: Features, names: &[String], materia
         Smoothing { birth: 0.005, death: 0.025, guide_share: 0.6, counting: 0.7, least_promoted: 0.1, distrust: 1.0 };
     let common = Settings {
         band_group: features.bands.div_ceil(32),
-        classes: classes(Rule { threshold: 0.5, ..Rule::PLAIN }),
+
         unknown: true,
         density: Density::Log,
         particles: 1024,
@@ -82,11 +82,13 @@ pub fn settings(options: &Options, features: Features, names: &[String], materia
     };
     if !options.no_guide {
         return Settings {
+            // The probability of a short call among others has little time to rise.
+            classes: classes(Rule { threshold: if material.continuous { 0.4 } else { 0.5 }, ..Rule::PLAIN }),
             level: local_level([1.0, 0.5], &features, material),
             floor: Some(floor),
             guide: Some(guide(names, material, &features)),
             evidence: options.encoder.as_deref().map(|encoder| evidence(encoder, material)),
-            effort: Some(Effort { quiet: -3.0, doubt: 0.25, share: 0.25 }),
+            effort: Some(Effort { quiet: -3.0, doubt: 0.5, share: 0.25 }),
             moves,
             readout: Readout::Smoothed(smoothing),
             ..common

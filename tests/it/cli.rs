@@ -194,7 +194,7 @@ fn bench_and_simulate_give_their_figures_and_plots() {
 #[test]
 fn bench_times_the_whole_job_and_the_resident_backend_needs_few_dispatches() {
     let Some(_) = adapter() else { return };
-    let jobs = json(Path::new("."), "bench --job 8 --repeats 1 --backend cpu,gpu,gpu-resident --json");
+    let jobs = json(Path::new("."), "bench --job 8 --repeats 2 --threads 1 --backend cpu,gpu,gpu-resident --json");
     let [cpu, gpu, resident] = [0, 1, 2].map(|job| jobs[job]["traffic"]["dispatches"].as_u64().unwrap());
     assert!(cpu == 0 && gpu > 200 && (12..60).contains(&resident), "{jobs}");
     // Each of 250 frames brings up 64 band powers and two levels. All else is a few words for each stream and pass.

@@ -85,7 +85,8 @@ fn five_boxes_find_each_call_once_on_every_backend_and_in_shards() {
     assert_finds_the_calls(&found);
     for row in rows(&found).iter().filter(|row| is_call(row)) {
         let [low, high] = [2, 1].map(|back| row[row.len() - back].parse::<f64>().unwrap());
-        assert!((1500.0..2200.0).contains(&low) && (2800.0..3600.0).contains(&high), "{row:?}");
+        // Nine tenths of a call's power lie from 2,144 to 2,856 Hz, give or take its pitch and a band.
+        assert!((low - 2144.0).abs() < 200.0 && (high - 2856.0).abs() < 200.0, "{row:?}");
     }
     (1..=2).for_each(|part| _ = succeed(folder, &format!("{search} --backend cpu --shard {part}/2 -o {part}.tsv")));
     succeed(folder, "merge 1.tsv 2.tsv -o all.tsv");

@@ -41,7 +41,10 @@ fn check_stages(classes: usize, moves: Moves, guided: bool, particles: usize) {
     let (on_cpu, tiles) = (Engine::new(&Backend::cpu(), likelihood.clone()).unwrap(), particles.div_ceil(TILE));
     let resident = Resident::with_ownership(&gpu, (&likelihood, &dynamics), particles, estimator, false).unwrap();
     let stream = work.stream(0, FRAMES);
-    let stream = Stream { evidence: stream.evidence.clone().filter(|_| guided), ..stream };
+    // Where weights tie, rounding chooses between alias tables that are equally right. So none are left to tie.
+    let evidence =
+        stream.evidence.as_ref().map(|all| all + &Matrix::from_shape_fn(all.dim(), |(_, class)| (class as f32).sin()));
+    let stream = Stream { evidence: evidence.filter(|_| guided), ..stream };
     let (rows, spans) = input::upload(&resident.context, &[&stream], [likelihood.bands, classes]);
     let mut wave = Wave::new(&resident, rows.into(), spans, None).unwrap();
     let mut set = ParticleSet::new(&likelihood, particles, simd, stream.key);
