@@ -146,7 +146,9 @@ mod tests {
             device.run(&Powers::new(&device.context, &batch, device.stride()), &mut found).unwrap();
             assert_eq!(found.len(), pieces.len());
             for (found, piece) in found.iter().zip(&pieces) {
-                let expected = guide.network.outputs(&guide.input(piece), &mut Scratch::default());
+                let expected = guide
+                    .network
+                    .outputs(&crate::guide::input(&guide.input, piece, guide.bands), &mut Scratch::default());
                 assert!(found.dim() == expected.dim() && (found - &expected).iter().all(|miss| miss.abs() < 1e-3));
             }
         }

@@ -1,5 +1,7 @@
 //! Training the guide by back-propagation.
 
+use fearless_simd::dispatch;
+use fearless_simd::prelude::*;
 use rand::prelude::*;
 use rand::rngs::Xoshiro256PlusPlus;
 use rayon::prelude::*;
@@ -7,8 +9,9 @@ use rayon::prelude::*;
 use super::layer::Backward;
 use super::network::Scratch;
 use super::optimiser::Optimiser;
+use crate::engine::simd::math::{exp, map_in_place};
 use crate::matrix::{Matrix, Rows};
-use crate::model::{GuideSettings, sigmoid};
+use crate::model::GuideSettings;
 
 /// A batch is this many shards.
 const SHARDS: usize = 8;
@@ -32,12 +35,9 @@ pub enum Label {
 impl Label {
     /// The gradient of the cross-entropy in the log-odds, where the network gives this chance.
     pub fn gradient(self, chance: f32) -> f32 {
-        match self {
-            Self::Present => chance - 1.0,
-            Self::Unsure => 0.0,
-            Self::Unreviewed if chance > SUSPECTED => 0.0,
-            Self::Unreviewed | Self::Absent => chance,
-        }
+        // Without branches, a loop over many outputs becomes vector code.
+        let is_silent = (self == Self::Unsure) | ((self == Self::Unreviewed) & (chance > SUSPECTED));
+        if is_silent { 0.0 } else { chance - f32::from(self == Self::Present) }
     }
 }
 
@@ -95,17 +95,33 @@ impl Shard {
         optimiser.clear(&mut self.gradients);
         for Scene { input, labels } in scenes {
             let log_odds = network.forward(input, &mut self.scratch, Some((dropout, rng)));
-            // Bounding the log-odds keeps gradients clear of subnormal numbers, which are slow.
-            let chances: Vec<f32> = log_odds.iter().map(|odds| sigmoid(odds.max(-20.0))).collect();
-            let (mut gradient, stride) = (vec![0.0; chances.len()], network.stride());
-            for (frame, labels) in labels.row_slices().enumerate() {
-                for (at, label) in (frame / stride * labels.len()..).zip(labels) {
-                    gradient[at] += label.gradient(chances[at]);
-                }
-            }
+            let gradient = dispatch!(network.simd.level, simd => slopes(simd, log_odds, labels, network.stride()));
             network.backward((gradient, dropout), transposed, &mut self.gradients, &mut self.scratch, false);
         }
     }
+}
+
+/// The gradient of the cross-entropy in some log-odds, each row of which stands for `stride` rows of the labels.
+#[inline(always)]
+fn slopes<S: Simd>(simd: S, log_odds: &[f32], labels: &Matrix<Label>, stride: usize) -> Vec<f32> {
+    let (mut chances, mut gradient) = (log_odds.to_vec(), vec![0.0; log_odds.len()]);
+    map_in_place(
+        simd,
+        &mut chances,
+        #[inline(always)]
+        |odds| {
+            // Bounding the log-odds keeps gradients clear of subnormal numbers, which are slow.
+            let lesser = exp::<S>((-odds.abs()).max(-20.0));
+            odds.simd_gt(0.0).select(S::f32s::splat(simd, 1.0), lesser) / (lesser + 1.0)
+        },
+    );
+    for (frame, labels) in labels.row_slices().enumerate() {
+        let first = frame / stride * labels.len();
+        for ((sum, chance), label) in gradient[first..].iter_mut().zip(&chances[first..]).zip(labels) {
+            *sum += label.gradient(*chance);
+        }
+    }
+    gradient
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ mod buffer;
 mod device;
 #[cfg(feature = "gpu")]
 mod device_network;
+mod direct;
 mod evidence;
 mod input;
 mod layer;
@@ -15,6 +16,7 @@ mod muon;
 mod network;
 mod optimiser;
 mod recurrent;
+mod winograd;
 
 #[cfg(feature = "gpu")]
 pub use device::DeviceGuide;
@@ -25,6 +27,7 @@ use network::{Network, Scratch};
 use rayon::prelude::*;
 
 use crate::error::Result;
+use crate::features::level;
 use crate::matrix::{Matrix, Rows, from_cells, moving_average};
 use crate::model::{GuideInput, Model, Output, sigmoid};
 
@@ -87,11 +90,6 @@ impl Guide {
         }))
     }
 
-    /// What it sees of some band powers.
-    pub fn input(&self, power: &Matrix) -> Matrix {
-        input(&self.input, power, self.bands)
-    }
-
     /// Applies [`GuideSettings::wariness`](crate::model::GuideSettings::wariness).
     fn be_wary(&self, outputs: &mut Matrix) {
         let Some((&unknown, classes)) = self.sources.split_last().filter(|_| self.wariness > 0.0) else { return };
@@ -115,14 +113,14 @@ impl Guide {
         }
     }
 
-    /// Takes the [`input`] of each piece, and runs on the CPU.
+    /// Runs on the CPU, from each piece's band powers.
     pub fn run(&self, batch: &[&Matrix]) -> Vec<Guidance> {
-        let run = |scratch: &mut Scratch, input: &&Matrix| self.guidance(self.network.outputs(input, scratch));
-        batch.par_iter().map_init(Scratch::default, run).collect()
+        let levels: Vec<Vec<f32>> = batch.par_iter().map(|power| self.input.level.of(&level::totals(power))).collect();
+        self.run_at(&Vec::from_iter(batch.iter().zip(&levels).map(|(power, levels)| (*power, &levels[..]))))
     }
 
-    /// The same, from each piece's band powers and its level in each frame.
-    pub fn run_on_powers(&self, batch: &[(&Matrix, &[f32])]) -> Vec<Guidance> {
+    /// The same, given the level in each frame.
+    pub fn run_at(&self, batch: &[(&Matrix, &[f32])]) -> Vec<Guidance> {
         let run = |scratch: &mut Scratch, piece: &(&Matrix, &[f32])| {
             self.guidance(self.network.outputs(&input::input_at(&self.input, *piece, self.bands, &[]), scratch))
         };

@@ -4,8 +4,9 @@ use fearless_simd::dispatch;
 use rand::Rng;
 
 use super::buffer::Buffer;
-use super::layer::{self, BLOCKED, Backward, Forward};
+use super::layer::{self, BLOCKED, Backward};
 use super::recurrent;
+use super::winograd::Forward;
 use crate::engine::SimdLevel;
 use crate::matrix::{Matrix, Rows};
 use crate::model::{Activation, Layer};

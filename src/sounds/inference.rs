@@ -58,8 +58,7 @@ impl Inference {
                 .map(|(guidance, observed)| Guided { guidance, observed });
         }
         Ok(Guided {
-            guidance: guide
-                .run_on_powers(&Vec::from_iter(batch.iter().map(|piece| (&piece.power, &piece.guide_levels[..])))),
+            guidance: guide.run_at(&Vec::from_iter(batch.iter().map(|piece| (&piece.power, &piece.guide_levels[..])))),
             #[cfg(feature = "gpu")]
             observed: Vec::new(),
         })

@@ -155,7 +155,7 @@ mod tests {
         let rows = context.download(rows, (extents[4].first as usize + 5) * width, &Receipt::new(&context)).unwrap();
         let rows: Matrix = from_cells(width, rows);
         for ((piece, found), extent) in batch.iter().zip(&guidance).zip(extents) {
-            let expected = guide.run_on_powers(&[(&piece.power, &piece.guide_levels)]).remove(0);
+            let expected = guide.run_at(&[(&piece.power, &piece.guide_levels)]).remove(0);
             assert!((&found.log_odds - &expected.log_odds).iter().all(|miss| miss.abs() < 0.01));
             let twin = stream(settings, piece, Some(&expected), 0);
             let own = rows.slice(s![extent.first as usize..(extent.first + extent.frames) as usize, ..]);

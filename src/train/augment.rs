@@ -121,7 +121,10 @@ impl Mix {
                 // The small constant keeps a dying echo clear of subnormal numbers, which are slow.
                 *tail += (1.0 - kept) * (gain * direct + 1e-20 - *tail);
             }
-            if !(example.spans.is_empty() && example.exceptions.is_empty()) {
+            if example.exceptions.is_empty() {
+                let sounding = example.spans.iter().filter(|span| span.frames.contains(&from));
+                sounding.for_each(|span| labels[span.class] = Label::Present);
+            } else {
                 example.label(from, &mut own);
                 labels.iter_mut().zip(&own).for_each(|(label, own)| *label = (*label).max(*own));
             }

@@ -106,7 +106,7 @@ impl<'a> Calibration<'a> {
         };
         let pieces: Vec<Normalised> = scenes.par_iter().enumerate().map(piece).collect();
         let powers: Vec<_> = pieces.iter().map(|piece| (&piece.power, &piece.guide_levels[..])).collect();
-        let guidance = Guide::of(model)?.map_or_else(Vec::new, |guide| guide.run_on_powers(&powers));
+        let guidance = Guide::of(model)?.map_or_else(Vec::new, |guide| guide.run_at(&powers));
         Ok(Self { model, scenes, pieces, guidance, durations })
     }
 

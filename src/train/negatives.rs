@@ -172,7 +172,7 @@ impl<'a> Negatives<'a> {
             let mut mix = self.quiet(64, settings.classes.len(), -35.0, rng);
             let (example, how) = self.play(source, 64, source.frames() >= BED_FRAMES, rng);
             mix.add(&example, &how);
-            guide.input(&mix.power)
+            mix.power
         };
 
         let scenes: Vec<Matrix> = self.sources.par_iter().enumerate().map(scene).collect();

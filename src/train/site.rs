@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::features::{CORE, Extractor, level};
 use crate::guide::Guide;
 use crate::guide::learn::Label;
-use crate::matrix::{Matrix, Rows};
+use crate::matrix::Rows;
 use crate::model::{Settings, sigmoid};
 
 /// A class is suspected above this probability.
@@ -80,8 +80,8 @@ fn stretches((number, entry): (usize, &Entry), extractor: &Extractor, count: usi
 /// Marks the frames in which the guide suspects each class.
 pub fn mark_suspects(site: &mut [Example], guide: &Guide, settings: &Settings) {
     for examples in site.chunks_mut(64) {
-        let powers: Vec<Matrix> = examples.par_iter().map(|example| guide.input(&example.power)).collect();
-        for (example, guidance) in examples.iter_mut().zip(guide.run(&powers.iter().collect::<Vec<_>>())) {
+        let guidance = guide.run(&Vec::from_iter(examples.iter().map(|example| &example.power)));
+        for (example, guidance) in examples.iter_mut().zip(guidance) {
             let suspects = (0..settings.classes.len()).flat_map(|class| {
                 let runs =
                     level::runs(guidance.log_odds.column_cells(class).map(|odds| sigmoid(odds) > SUSPECT), 2 * GUARD);

@@ -54,10 +54,10 @@ fn score_block<S: Simd>(
         }
     }
     let count = weights.len() as f32;
-    for (vector, products) in products.into_iter().enumerate() {
+    for (vector, products) in products.iter().enumerate() {
         let (sum, squares, mut best) = (moments[0][vector], moments[1][vector], products[0]);
         for product in products {
-            best = best.max(product);
+            best = best.max(*product);
         }
         store(best / (squares - sum * sum / count + LEAST_VARIANCE * count).sqrt(), out, vector * lanes);
     }
