@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use bytemuck::Zeroable;
+use fearless_simd::{Level, dispatch};
 use ndarray::{ArrayView2, s};
-use rayon::prelude::*;
 
 use super::hypotheses::{EMPTY, GAINS, Hypotheses, MAX_SOURCES, Plane, Source, TILE};
 use super::likelihood::{Frame, Likelihood};
@@ -53,31 +53,37 @@ impl Query {
 
     /// Replaces every hypothesis, from an index matrix with a row for each. An index counts the Gaussians class after
     /// class, and -1 is no source. `gains` has the same shape.
-    pub fn set_all<T: Copy + Into<i64> + Sync>(
+    pub fn set_all<T: Copy + Into<i64>>(
         &mut self,
         indices: ArrayView2<T>,
         gains: Option<ArrayView2<i32>>,
     ) -> Result<()> {
         let ((len, columns), slots, sources) = (indices.dim(), self.hypotheses.slots(), &self.sources[..]);
+        let level = Level::new();
         within("the number of sources", columns, 0, slots)?;
         if len != self.hypotheses.len() || gains.is_some_and(|gains| gains.dim() != indices.dim()) {
             return Err(Error::Invalid(
                 "indices and gains need a row for each hypothesis, and the same columns".into(),
             ));
         }
-        self.hypotheses.planes.par_chunks_mut(slots).enumerate().with_min_len(16).try_for_each(|(tile, planes)| {
+        for (tile, planes) in self.hypotheses.planes.chunks_mut(slots).enumerate() {
             let rows = tile * TILE..len.min((tile + 1) * TILE);
+            let own = indices.slice(s![rows.clone(), ..]);
+            let own = own.as_standard_layout();
+            let cells = own.as_slice().expect("it is row-major");
             planes[columns..].fill(Plane([EMPTY; TILE]));
             for column in 0..columns {
-                let (own, words) = (indices.slice(s![rows.clone(), column]), &mut planes[column].0[..rows.len()]);
-                for (row, word) in words.iter_mut().enumerate() {
-                    let index: i64 = own[row].into();
-                    let stray =
-                        || Error::Invalid(format!("an index must be from -1 to {}, not {index}", sources.len() - 2));
-                    *word = *usize::try_from(index.wrapping_add(1))
-                        .ok()
-                        .and_then(|at| sources.get(at))
-                        .ok_or_else(stray)?;
+                let words = &mut planes[column].0[..rows.len()];
+                for (word, row) in words.iter_mut().zip(cells.chunks_exact(columns)) {
+                    let index: i64 = row[column].into();
+                    let Some(source) = usize::try_from(index.wrapping_add(1)).ok().and_then(|at| sources.get(at))
+                    else {
+                        return Err(Error::Invalid(format!(
+                            "an index must be from -1 to {}, not {index}",
+                            sources.len() - 2
+                        )));
+                    };
+                    *word = *source;
                 }
                 if let Some(gains) = gains.as_ref().map(|gains| gains.slice(s![rows.clone(), column])) {
                     all_within("a gain", gains.iter().copied(), (*GAINS.start()).into(), (*GAINS.end()).into())?;
@@ -87,14 +93,11 @@ impl Query {
                 // An insertion sort, of all of the tile's hypotheses at once, puts the empty slots last.
                 for slot in (0..column).rev() {
                     let [low, high] = planes.get_disjoint_mut([slot, slot + 1]).expect("they differ");
-                    low.0
-                        .iter_mut()
-                        .zip(&mut high.0)
-                        .for_each(|(low, high)| (*low, *high) = ((*low).min(*high), (*low).max(*high)));
+                    dispatch!(level, _ => order(low, high));
                 }
             }
-            Ok(())
-        })
+        }
+        Ok(())
     }
 
     /// Each hypothesis's log-likelihood, less the constant that they all share, as last scored.
@@ -107,6 +110,12 @@ impl Query {
         (self.classes, self.components, self.hypotheses.slots(), self.frame.chunks.len())
             == (likelihood.classes, likelihood.components, likelihood.slots, likelihood.chunks())
     }
+}
+
+/// Puts the lower of each pair of words in the first plane.
+#[inline(always)]
+fn order(low: &mut Plane, high: &mut Plane) {
+    low.0.iter_mut().zip(&mut high.0).for_each(|(low, high)| (*low, *high) = ((*low).min(*high), (*low).max(*high)));
 }
 
 impl AsMut<Query> for Query {

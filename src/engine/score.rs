@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::hypotheses::{EMPTY, GAIN_BIAS, MAX_SOURCES, Plane, TILE};
 use super::likelihood::{CHUNK, Chunk, Frame, Likelihood, MIN_SPREAD};
 use super::query::Query;
-use super::simd::math::{ln, load, store};
+use super::simd::math::{ln, ln_plus, load, store};
 use super::simd::{GRAIN, GRAIN_TILES, SimdLevel, for_chunks};
 use crate::model::Density;
 
@@ -27,6 +27,7 @@ struct Slot {
 
 /// Two vectors of bands of the frame.
 struct Bands<S: Simd> {
+    /// In the log domain, half of its logarithm.
     power: [S::f32s; 2],
     floor: [S::f32s; 2],
     floor_variance: [S::f32s; 2],
@@ -49,7 +50,7 @@ pub fn score_query(simd: SimdLevel, likelihood: &Likelihood, query: &mut Query, 
 #[inline(always)]
 fn score<S: Simd>(simd: S, likelihood: &Likelihood, frame: &Frame, planes: &[Plane], len: usize, out: &mut [Plane]) {
     let mut slots = [Slot::default(); MAX_SOURCES];
-    let terms = &mut [[S::f32s::splat(simd, 0.0); 4]; MAX_LANES];
+    let terms = &mut [[S::f32s::splat(simd, 0.0); 2]; MAX_LANES];
     for (tile, (planes, out)) in planes.chunks_exact(likelihood.slots).zip(out).enumerate() {
         for at in (0..TILE.min(len - tile * TILE)).step_by(S::f32s::LEN) {
             let used = unpack(simd, likelihood, planes, at, &mut slots);
@@ -85,26 +86,23 @@ fn unpack<S: Simd>(simd: S, likelihood: &Likelihood, planes: &[Plane], at: usize
     used
 }
 
-/// The work is three short passes rather than one long chain, which the processor could not overlap with the next.
+/// The work is two short passes rather than one long chain, which the processor could not overlap with the next.
 #[inline(always)]
 fn score_vector<S: Simd, const LOG: bool>(
     simd: S,
     likelihood: &Likelihood,
     frame: &Frame,
     slots: &[Slot],
-    terms: &mut [[S::f32s; 4]; MAX_LANES],
+    terms: &mut [[S::f32s; 2]; MAX_LANES],
 ) -> S::f32s {
     let lanes = S::f32s::LEN;
     // Each of these holds four hypotheses, in a quarter of the lanes each.
     let mut sums = [S::f32s::splat(simd, 0.0); MAX_LANES / 4];
     for first in (0..likelihood.bands).step_by(2 * lanes) {
-        let bands = Bands::load(simd, frame, first);
+        let bands = Bands::load::<LOG>(simd, frame, first);
         let table = &likelihood.table[first / CHUNK..];
         for (lane, terms) in terms.iter_mut().enumerate().take(lanes) {
-            *terms = compare::<S, LOG>(simd, table, &bands, slots, lane);
-        }
-        for terms in terms.iter_mut().take(lanes) {
-            [terms[0], terms[1]] = density::<S, LOG>(simd, &bands, *terms);
+            *terms = density::<S, LOG>(simd, &bands, predict(simd, table, &bands, slots, lane));
         }
         for ([a, b, c, d], sum) in terms.as_chunks().0.iter().zip(&mut sums).take(lanes / 4) {
             let first = fold::<S, LOG>(fold::<S, LOG>(a[0], b[0]), fold::<S, LOG>(c[0], d[0]));
@@ -127,16 +125,9 @@ fn fold<S: Simd, const MULTIPLY: bool>(a: S::f32s, b: S::f32s) -> S::f32s {
     if MULTIPLY { even * odd } else { even + odd }
 }
 
-/// Sums one hypothesis's sources on two vectors of bands. Returns two vectors of scales and two of misses: `q` and
-/// `x / m` in the log domain, and `v` and `(x - m)^2 / v` in the linear.
+/// The sums of one hypothesis's means and of its variances, on two vectors of bands.
 #[inline(always)]
-fn compare<S: Simd, const LOG: bool>(
-    simd: S,
-    table: &[Chunk],
-    bands: &Bands<S>,
-    slots: &[Slot],
-    lane: usize,
-) -> [S::f32s; 4] {
+fn predict<S: Simd>(simd: S, table: &[Chunk], bands: &Bands<S>, slots: &[Slot], lane: usize) -> [[S::f32s; 2]; 2] {
     let (mut mean, mut variance) = (bands.floor, bands.floor_variance);
     for slot in slots {
         // SAFETY: `unpack` holds this to the first chunk of the last Gaussian, and `table` starts within the first one.
@@ -148,33 +139,26 @@ fn compare<S: Simd, const LOG: bool>(
                 load::<S, S::f32s>(simd, &gaussian.variance, at).mul_add(slot.gain_squared[lane], variance[half]);
         }
     }
-    let mut terms = [mean[0]; 4];
-    // Division is the slowest step, so one serves both vectors. Means lie in 1e-12..1e9, and their product is safe.
-    let shared = (mean[0] * mean[1]).recip();
-    for half in 0..2 {
-        (terms[half], terms[2 + half]) = if LOG {
-            let inverse = shared * mean[1 - half];
-            ((variance[half] * inverse).mul_add(inverse, MIN_SPREAD), bands.power[half] * inverse)
-        } else {
-            let miss = bands.power[half] - mean[half];
-            (variance[half], miss * miss / variance[half])
-        };
-    }
-    terms
+    [mean, variance]
 }
 
 /// In the log domain, `-0.5 (ln q + 5 ln(1 + d^2 / 4q))` is `2 ln q - 2.5 ln(q + d^2 / 4)`, and this returns the
 /// products of `q` and of `q + d^2 / 4`. In the linear domain it returns the sums of `ln v` and of `(x - m)^2 / v`.
 #[inline(always)]
-fn density<S: Simd, const LOG: bool>(simd: S, bands: &Bands<S>, mut terms: [S::f32s; 4]) -> [S::f32s; 2] {
+fn density<S: Simd, const LOG: bool>(simd: S, bands: &Bands<S>, [means, variances]: [[S::f32s; 2]; 2]) -> [S::f32s; 2] {
     let neutral = S::f32s::splat(simd, if LOG { 1.0 } else { 0.0 });
+    let mut terms = [neutral; 4];
     for half in 0..2 {
-        if LOG {
-            let half_miss = ln::<S>(terms[2 + half], 0.5);
-            terms[2 + half] = half_miss.mul_add(half_miss, terms[half]);
+        // Means lie in 1e-12..1e9, so their squares are safe.
+        let (mean, variance) = (means[half], variances[half]);
+        (terms[half], terms[2 + half]) = if LOG {
+            let (spread, half_miss) =
+                (variance / (mean * mean) + MIN_SPREAD, ln_plus::<S>(mean, -0.5, bands.power[half]));
+            (spread, half_miss.mul_add(half_miss, spread))
         } else {
-            terms[half] = ln::<S>(terms[half], 1.0);
-        }
+            let miss = bands.power[half] - mean;
+            (ln::<S>(variance, 1.0), miss * miss / variance)
+        };
     }
     if !bands.complete {
         for (index, term) in terms.iter_mut().enumerate() {
@@ -186,13 +170,14 @@ fn density<S: Simd, const LOG: bool>(simd: S, bands: &Bands<S>, mut terms: [S::f
 
 impl<S: Simd> Bands<S> {
     #[inline(always)]
-    fn load(simd: S, frame: &Frame, first: usize) -> Self {
+    fn load<const LOG: bool>(simd: S, frame: &Frame, first: usize) -> Self {
         let chunk = &frame.chunks[first / CHUNK];
         let offset = first % CHUNK / (2 * S::f32s::LEN) * (2 * S::f32s::LEN);
         let [low, high] = Self::pair(simd, &chunk.present, offset);
         let present = [low.simd_gt(0.0), high.simd_gt(0.0)];
+        let power = Self::pair(simd, &chunk.power, offset);
         Self {
-            power: Self::pair(simd, &chunk.power, offset),
+            power: if LOG { [ln::<S>(power[0], 0.5), ln::<S>(power[1], 0.5)] } else { power },
             floor: Self::pair(simd, &chunk.floor, offset),
             floor_variance: Self::pair(simd, &chunk.floor_variance, offset),
             present,

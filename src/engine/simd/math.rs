@@ -10,6 +10,12 @@ use crate::engine::hypotheses::{Plane, TILE};
 /// A constant factor costs nothing, since it goes into the coefficients.
 #[inline(always)]
 pub fn ln<S: Simd>(x: S::f32s, factor: f32) -> S::f32s {
+    ln_plus::<S>(x, factor, -0.0)
+}
+
+/// The same plus a `term`, which also costs nothing.
+#[inline(always)]
+pub fn ln_plus<S: Simd>(x: S::f32s, factor: f32, term: impl SimdInto<S::f32s, S>) -> S::f32s {
     // x = 2^exponent * (1 + z), with 1 + z between the square roots of 1/2 and 2.
     let bits: S::i32s = x.bitcast();
     let scaled = (bits - 0x3f35_04f3) & !0x007f_ffff;
@@ -19,7 +25,7 @@ pub fn ln<S: Simd>(x: S::f32s, factor: f32) -> S::f32s {
         [-0.143_199_68, 0.223_302_83, -0.254_724_98, 0.332_258_55, -0.499_850_48, 1.000_012_8],
         factor,
     );
-    series.mul_add(z, scaled.to_float::<S::f32s>() * (factor * LN_2 / (1 << 23) as f32))
+    series.mul_add(z, scaled.to_float::<S::f32s>().mul_add(factor * LN_2 / (1 << 23) as f32, term))
 }
 
 /// `exp(x)` for `x <= 0`, within a relative 1e-5. Results below 1e-26 are raised to that.
