@@ -32,6 +32,15 @@ def test_scores_are_those_of_plain_numpy(backend, gaussians):
     assert engine.score(indices[0, :0], frames).shape == (3, 0)
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_score_does_not_depend_on_how_many_share_its_call(threads):
+    rng = np.random.default_rng(0)
+    engine = overhear.Engine(*rng.uniform(0.5, 2, (2, 50, 9)), threads=threads)
+    frames, indices = rng.uniform(0.5, 6, (2, 9)), rng.integers(-1, 50, (2, 9001, 2))
+    in_pieces = [engine.score(piece, frames, floor=0.5) for piece in np.array_split(indices, 7, axis=1)]
+    np.testing.assert_array_equal(engine.score(indices, frames, floor=0.5), np.hstack(in_pieces))
+
+
 @pytest.mark.parametrize(
     ("indices", "options", "cause"),
     [([[5]], {}, "index"), ([[-2]], {}, "index"), ([[0] * 5], {}, "sources"), ([[0]], {"gains": 256}, "gain")],

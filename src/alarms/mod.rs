@@ -88,7 +88,7 @@ impl AlarmDetector {
             }
         };
         let gap = features.frames_in(if method == Method::Net { PAUSE + NET_SLACK } else { PAUSE });
-        let rule = Rule { blur: 0, threshold: 1.0 - sensitivity, gap, shortest: features.frames_in(SHORTEST) };
+        let rule = Rule { threshold: 1.0 - sensitivity, gap, shortest: features.frames_in(SHORTEST), ..Rule::PLAIN };
         let (tracking, marked) = (Extractor::new(TRACKING)?, matches!(options.detail, Detail::Spectrogram { .. }));
         Self::with_stages(Alarms { net, method, features, tracking, rule, marked }, options)
     }

@@ -134,7 +134,7 @@ mod tests {
     /// Odd sizes leave partial pools and vectors.
     fn small() -> (GuideSettings, Scene) {
         let layers = vec![
-            Hidden::Convolution { channels: 3, pool: [1, 2] },
+            Hidden::Convolution { channels: 9, pool: [1, 2] },
             Hidden::Convolution { channels: 18, pool: [2, 3] },
             Hidden::Dense { channels: 6 },
             Hidden::Residual { dilation: 1 },

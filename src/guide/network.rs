@@ -25,6 +25,7 @@ pub struct Scratch {
     values: [Vec<f32>; 2],
     layers: Vec<Kept>,
     shared: layer::Scratch,
+    randoms: Vec<u8>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -66,7 +67,7 @@ impl Network {
         scratch: &'a mut Scratch,
         mut training: Option<(f32, &mut dyn Rng)>,
     ) -> &'a [f32] {
-        let Scratch { values: [input, output], layers, shared } = scratch;
+        let Scratch { values: [input, output], layers, shared, randoms } = scratch;
         layers.resize(self.layers.len(), Kept::default());
         input.clear();
         input.extend_from_slice(features.cells());
@@ -78,11 +79,9 @@ impl Network {
             if let Some((rate, rng)) = training.as_mut().filter(|_| self.drops(index)) {
                 // What is kept grows to make up for the rest.
                 let (threshold, boost) = ((*rate * 256.0).round() as u8, 1.0 / (1.0 - *rate));
-                for (values, routes) in output.chunks_mut(8).zip(routes.chunks_mut(8)) {
-                    for ((value, route), random) in values.iter_mut().zip(routes).zip(rng.next_u64().to_le_bytes()) {
-                        (*value, *route) = if random < threshold { (0.0, BLOCKED) } else { (*value * boost, *route) };
-                    }
-                }
+                randoms.resize(output.len().next_multiple_of(8), 0);
+                rng.fill_bytes(randoms);
+                dispatch!(self.simd.level, _ => drop_out(output, routes, randoms, threshold, boost));
             }
             if let Activation::Recurrent { gate_bias } = layer.activation {
                 std::mem::swap(sums, output);
@@ -106,7 +105,7 @@ impl Network {
         scratch: &mut Scratch,
         to_input: bool,
     ) -> Vec<f32> {
-        let Scratch { values: [below, _], layers, shared } = scratch;
+        let Scratch { values: [below, _], layers, shared, .. } = scratch;
         for (index, (layer, kept)) in self.layers.iter().zip(layers).enumerate().rev() {
             below.clear();
             below.resize(if index > 0 || to_input { kept.inputs } else { 0 }, 0.0);
@@ -128,6 +127,13 @@ impl Network {
     /// Dropout acts where frames have lost their bands.
     fn drops(&self, index: usize) -> bool {
         self.layers.get(index + 1).is_some_and(|next| next.bands == 1) && self.layers[index].activation.rectifies()
+    }
+}
+
+#[inline(always)]
+fn drop_out(values: &mut [f32], routes: &mut [u32], randoms: &[u8], threshold: u8, boost: f32) {
+    for ((value, route), random) in values.iter_mut().zip(routes).zip(randoms) {
+        (*value, *route) = if *random < threshold { (0.0, BLOCKED) } else { (*value * boost, *route) };
     }
 }
 

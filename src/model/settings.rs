@@ -215,17 +215,20 @@ pub struct Rule {
     pub gap: usize,
     /// Events of fewer frames are dropped.
     pub shortest: usize,
+    /// So are those whose probability never reaches this.
+    #[serde(default)]
+    pub peak: f32,
 }
 
 impl Rule {
     /// Every frame's answer stands as it is.
-    pub const PLAIN: Self = Self { blur: 0, threshold: 0.5, gap: 0, shortest: 1 };
+    pub const PLAIN: Self = Self { blur: 0, threshold: 0.5, gap: 0, shortest: 1, peak: 0.0 };
 
     pub const MAX_BLUR: usize = 64;
 
     pub(super) fn check(&self) -> Result<()> {
         within("a class's blur", self.blur, 0, Self::MAX_BLUR)?;
-        within("a class's threshold", self.threshold, 0.0, 1.0)?;
+        all_within("a class's threshold", [self.threshold, self.peak], 0.0, 1.0)?;
         within("a class's longest gap", self.gap, 0, 1 << 20)
     }
 }

@@ -82,19 +82,10 @@ impl Inference {
         };
         let (mut posteriors, plans): (Vec<Posterior>, Vec<Vec<Stretch>>) =
             batch.par_iter().zip(&guided.guidance).map(plan).unzip();
-        let mut run = |filter: &Filtering| {
-            let of_kind = |own: &Filter, in_doubt: bool| {
-                let all = plans.iter().enumerate().flat_map(|(piece, all)| all.iter().map(move |one| (piece, one)));
-                let those: Vec<(usize, &Stretch)> = all.filter(|(_, stretch)| stretch.in_doubt == in_doubt).collect();
-                filter(own, &those).map(|found| those.into_iter().zip(found))
-            };
-            let (full, light) = rayon::join(|| of_kind(&self.filter, true), || of_kind(light, false));
-            full?.chain(light?).for_each(|((piece, stretch), own)| stretch.put(&own, &mut posteriors[piece]));
-            Ok(())
-        };
+        let filters = [&self.filter, light];
         #[cfg(feature = "gpu")]
         if self.resident.is_some() && !guided.observed.is_empty() {
-            let done = run(&|filter, those| {
+            let done = run_stretches(filters, &plans, &mut posteriors, |filter, those| {
                 let parts = guided.observed.iter().map(|part| part.filter((settings, filter), (batch, those), seed));
                 Ok(parts.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
             });
@@ -103,9 +94,26 @@ impl Inference {
         let needed = |(piece, plan): (usize, &Vec<Stretch>)| (!plan.is_empty()).then(|| whole(piece));
         let streams: Vec<Option<Stream>> = plans.par_iter().enumerate().map(needed).collect();
         let part = |&(piece, stretch): &(usize, &Stretch)| Some(stretch.stream(streams[piece].as_ref()?));
-        run(&|filter, those| filter.run(&Vec::from_iter(those.iter().filter_map(part)))).map(|()| posteriors)
+        let run =
+            |filter: &Filter, those: &[(usize, &Stretch)]| filter.run(&Vec::from_iter(those.iter().filter_map(part)));
+        run_stretches(filters, &plans, &mut posteriors, run).map(|()| posteriors)
     }
 }
 
-/// Runs a filter on some stretches, each with its piece's place in the batch.
-type Filtering<'a> = dyn Fn(&Filter, &[(usize, &Stretch)]) -> Result<Vec<Posterior>> + Sync + 'a;
+/// Revises each piece's posterior in the stretches of its plan. `run` takes a filter through some stretches, each with its
+/// piece's place in the batch.
+fn run_stretches(
+    [full, light]: [&Filter; 2],
+    plans: &[Vec<Stretch>],
+    posteriors: &mut [Posterior],
+    run: impl Fn(&Filter, &[(usize, &Stretch)]) -> Result<Vec<Posterior>> + Sync,
+) -> Result<()> {
+    let of_kind = |filter: &Filter, in_doubt: bool| {
+        let all = plans.iter().enumerate().flat_map(|(piece, all)| all.iter().map(move |one| (piece, one)));
+        let those: Vec<(usize, &Stretch)> = all.filter(|(_, stretch)| stretch.in_doubt == in_doubt).collect();
+        run(filter, &those).map(|found| those.into_iter().zip(found))
+    };
+    let (full, light) = rayon::join(|| of_kind(full, true), || of_kind(light, false));
+    full?.chain(light?).for_each(|((piece, stretch), own)| stretch.put(&own, &mut posteriors[piece]));
+    Ok(())
+}

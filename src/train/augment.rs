@@ -32,8 +32,7 @@ pub struct Augmentation {
     echo: [f32; 2],
     /// Its swings in level over time are raised to this power.
     contrast: f32,
-    /// The frames of the mixture that it may sound in.
-    pub gate: Range<usize>,
+
     /// Whether it starts again when it ends.
     pub looped: bool,
 }
@@ -43,7 +42,7 @@ impl Augmentation {
     pub fn plain(example: &Example, start: f32, rng: &mut impl Rng) -> Self {
         let taps = (0..example.power.ncols()).map(|band| (band, 1.0)).collect();
         let (gain, looped) = (decibels(rng.random_range(-6.0..6.0)), !example.isolated);
-        Self { start, speed: 1.0, taps, gain, echo: [0.0; 2], contrast: 1.0, gate: 0..usize::MAX, looped }
+        Self { start, speed: 1.0, taps, gain, echo: [0.0; 2], contrast: 1.0, looped }
     }
 
     /// At a random speed, pitch and colour, with a frame of `focus` somewhere in a mixture of `frames`.
@@ -104,8 +103,7 @@ impl Mix {
         let ((frames, bands), [wet, kept]) = (example.power.dim(), how.echo);
         let (mut direct, mut tail) = (vec![0.0; bands], vec![0.0; bands]);
         let mut own = vec![Label::Absent; self.labels.ncols()];
-        let rows = self.power.row_slices_mut().zip(self.labels.row_slices_mut()).enumerate();
-        for (frame, (power, labels)) in rows.skip(how.gate.start).take(how.gate.len()) {
+        for (frame, (power, labels)) in self.power.row_slices_mut().zip(self.labels.row_slices_mut()).enumerate() {
             let from = (how.start + frame as f32 * how.speed).floor() as isize;
             if !how.looped && !(0..frames as isize).contains(&from) {
                 continue;

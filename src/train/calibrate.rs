@@ -12,7 +12,7 @@ use crate::eval::{Scores, Tally};
 use crate::events::Event;
 use crate::filter::{Filter, FilterSpec, Posterior};
 use crate::guide::{Guidance, Guide};
-use crate::model::{Confidence, Model, Readout, Settings, Smoothing};
+use crate::model::{Class, Confidence, Model, Readout, Settings, Smoothing};
 use crate::pipeline::{FrameScores, Piece, ThresholdDecoder};
 use crate::sounds::fusion::{filter_spec, fuse, stream};
 use crate::sounds::normalise::{Normalised, normalise};
@@ -113,7 +113,9 @@ impl<'a> Calibration<'a> {
     /// The best settings that a coordinate search finds from `start`, and their scores on the scenes.
     pub fn choose(&self, start: &Settings, mut tick: impl FnMut() -> Result<()>) -> Result<(Settings, HeldOut)> {
         let usual = start.classes[0].rule.threshold;
-        let start = Candidate { settings: start.clone(), scale: Scale::USUAL };
+        let mut start = Candidate { settings: start.clone(), scale: Scale::USUAL };
+        // The scenes lack the false events that the peaks are for, so a search would only work against them.
+        let peaks = Vec::from_iter(start.settings.classes.iter_mut().map(|class| std::mem::take(&mut class.rule.peak)));
         let segments = self.score(std::iter::repeat(&[][..])).segments.overall.truth;
         let margin = MARGIN.max(MARGIN_SEGMENTS / segments.max(1) as f64);
         let mut posteriors = self.filter(&start.settings)?;
@@ -147,7 +149,9 @@ impl<'a> Calibration<'a> {
         }
         let mut settings = self.with_class_thresholds(&best, &posteriors);
         // The best threshold on a few recordings is partly luck, and the finished model will need a milder one.
-        settings.classes.iter_mut().for_each(|class| class.rule.threshold = class.rule.threshold.midpoint(usual));
+        for (Class { rule, .. }, peak) in settings.classes.iter_mut().zip(peaks) {
+            (rule.threshold, rule.peak) = (rule.threshold.midpoint(usual), peak);
+        }
         settings.confidence = Confidence::PLAIN;
         let found: Vec<_> =
             self.fused(&settings, &posteriors).map(|scores| ThresholdDecoder::events(&settings, &scores)).collect();

@@ -22,6 +22,7 @@ mod report;
 mod scenes;
 mod site;
 mod stems;
+mod strictness;
 mod synthetic;
 mod trainer;
 mod validation;

@@ -107,14 +107,14 @@ pub fn settings(options: &Options, features: Features, names: &[String], materia
             cap: None,
         },
         flux: Some(3),
-        floor: Some(Floor { log_offset: 2e-4, ceiling: 0.01, ..floor }),
+        floor: Some(Floor { log_offset: 2e-4, ceiling: 0.003, spread: 1.0, ..floor }),
         source_bias,
         unknown_bias,
         moves: Moves {
             birth: 0.1,
             death: 0.1,
-            lowest_gain: -2,
-            highest_gain: 1,
+            lowest_gain: -3,
+            highest_gain: 0,
             gain_step: 0.15,
             temper: 0.05,
             ..moves
@@ -174,7 +174,7 @@ fn evidence(encoder: &Encoder, material: Material) -> Evidence {
     // A head that has heard only clips has yet to meet the sounds that it will be asked about.
     let is_at_home = material.continuous || material.sites;
     let (gate, weight, bias) = if is_at_home { (-0.8, 0.8, 0.5) } else { (-3.0, 0.6, 1.0) };
-    let (doubt, strength) = if is_at_home { ([1.5, 0.0], 1.0) } else { ([1.5, 4.0], 2.2) };
+    let (doubt, strength) = if is_at_home { ([1.5, 0.0], 1.8) } else { ([1.5, 4.0], 2.2) };
     let is_long = encoder.settings.seconds() >= 2.0;
     Evidence {
         encoder: encoder.settings.clone(),

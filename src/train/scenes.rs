@@ -8,6 +8,7 @@ use rand::prelude::*;
 use super::augment::{Augmentation, Mix, decibels, log_uniform};
 use super::example::Example;
 use super::negatives::{BED_FRAMES, Negatives, holds_level};
+use super::noise::Noise;
 use crate::features::level;
 use crate::guide;
 use crate::guide::learn::{Label, Scene};
@@ -16,6 +17,9 @@ use crate::model::{GuideSettings, Output, Settings};
 
 /// Frames in each thread's share of a batch.
 const SHARD_FRAMES: usize = 256;
+
+/// A sound of this many frames can stand alone for its class.
+const BURST_FRAMES: usize = 5;
 
 /// Examples to draw mixtures from.
 pub struct Pool<'a> {
@@ -93,13 +97,20 @@ impl<'a> Pool<'a> {
                 0.0
             });
         let mut sources = if sparse { usize::from(rng.random_bool(0.45)) } else { rng.random_range(1..=4) };
-        if let Some((example, focus)) = self.rejected.choose(rng).filter(|_| rng.random_bool(0.2)) {
-            mix.add(example, &Augmentation::altered(example, focus.clone(), frames, rng));
-            sources = usize::from(rng.random_bool(0.25));
+        if let Some((example, focus)) = self.rejected.choose(rng).filter(|_| rng.random_bool(0.12)) {
+            let mut how = Augmentation::altered(example, focus.clone(), frames, rng);
+            // At other pitches, a few rejected sounds stand for their like.
+            if rng.random_bool(0.7) {
+                let Noise { features, centres, .. } = self.negatives.noise;
+                how.transpose(example, log_uniform(rng, 1.0 / 1.35, 1.35), features, centres, rng);
+                how.start = rng.random_range(focus.clone()) as f32 - rng.random_range(0.0..frames as f32) * how.speed;
+            }
+            mix.add(example, &how);
+            sources = usize::from(rng.random_bool(0.5));
         } else if let Some(example) = self.site.choose(rng).filter(|_| own_site) {
             mix.add(example, &Augmentation::altered(example, 0..example.power.nrows(), frames, rng));
             sources = sources.min(1);
-        } else if let Some(clip) = self.steady.choose(rng).filter(|_| sparse && rng.random_bool(0.08)) {
+        } else if let Some(clip) = self.steady.choose(rng).filter(|_| sparse && rng.random_bool(0.16)) {
             // A class is the bed, as rain is for hours. Otherwise only other sounds would be heard without their start.
             let mut how = Augmentation::altered(clip, 0..clip.power.nrows(), frames, rng);
             how.throughout(clip.power.nrows(), frames, rng);
@@ -146,6 +157,10 @@ impl<'a> Pool<'a> {
         bang.iter().for_each(|bang| mix.power += bang);
         let other = mix.clone();
         for &(class, example) in chosen.iter().filter(|(_, example)| example.isolated) {
+            if let Some(burst) = (sparse && rng.random_bool(0.3)).then(|| burst(example, rng)).flatten() {
+                self.add_example(&mut mix, &burst, Some(class), level, rng);
+                continue;
+            }
             self.add_example(&mut mix, example, Some(class), level, rng);
             // Two of a kind together are a third.
             if let Some(second) =
@@ -208,24 +223,34 @@ impl<'a> Pool<'a> {
             self.settings.guide.as_ref().expect("only a guide learns from scenes");
         let mut labels = Matrix::default((power.nrows(), outputs.len()));
         for (frame, (labels, classes)) in labels.row_slices_mut().zip(classes.row_slices()).enumerate() {
-            let count = |least: Label| classes.iter().filter(|&&label| label >= least).count();
-            let (present, possible) = (count(Label::Present), count(Label::Unsure));
+            let count = |least: Label| {
+                usize::from(classes.iter().map(|&label| u16::from(label as u8 >= least as u8)).sum::<u16>())
+            };
+            let (present, possible, unreviewed) =
+                (count(Label::Present), count(Label::Unsure), count(Label::Unreviewed));
+            let is_alone =
+                other.labels.row_slice(frame).iter().fold(true, |all, &label| all & (label == Label::Absent));
             labels[..classes.len()].copy_from_slice(classes);
             for (label, output) in labels.iter_mut().zip(outputs).skip(classes.len()) {
                 *label = match *output {
                     Output::AtLeast(least) if (present + 1..=possible).contains(&least) => Label::Unsure,
-                    Output::AtLeast(least) if present < least && count(Label::Unreviewed) >= least => Label::Unreviewed,
+                    Output::AtLeast(least) if present < least && unreviewed >= least => Label::Unreviewed,
                     Output::AtLeast(least) => Label::from(present >= least),
                     Output::Unknown => Label::from(others[frame] > 0.03 * levels[frame]),
-                    Output::Salient if other.labels.row_slice(frame).iter().all(|&label| label == Label::Absent) => {
-                        salient[frame].into()
-                    }
+                    Output::Salient if is_alone => salient[frame].into(),
                     _ => Label::Unsure,
                 };
             }
         }
         Scene { input: guide::input_after(input, &power, self.settings.features.bands, earlier), labels }
     }
+}
+
+/// One of a clip's sounds, if it has several: a dog that barks only once is still a dog. A tick alone is no clock.
+fn burst(clip: &Example, rng: &mut impl Rng) -> Option<Example> {
+    let runs = level::runs(level::sounding(&level::totals(&clip.power)), 1);
+    let run = runs.iter().filter(|run| runs.len() > 1 && run.len() >= BURST_FRAMES).choose(rng)?;
+    Some(clip.part(run.start.saturating_sub(1)..clip.power.nrows().min(run.end + 2)))
 }
 
 /// The floor of each band at the start of a mixture.
@@ -246,4 +271,24 @@ fn stands_out(power: &Matrix, totals: &[f32]) -> Vec<bool> {
         }
     }
     found
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::Xoshiro256PlusPlus;
+
+    use super::*;
+    use crate::matrix::from_cells;
+
+    #[test]
+    fn one_bark_of_several_stands_for_its_class_but_a_tick_or_a_whole_sound_does_not() {
+        let burst_of = |sounding: usize| {
+            let cells = (0..60).map(|frame| f32::from(frame % 20 < sounding) + 1e-6).collect();
+            let clip = Example::clip(&from_cells(1, cells), Some(0), 30, 0).unwrap();
+            burst(&clip, &mut Xoshiro256PlusPlus::seed_from_u64(0))
+        };
+        let bark = burst_of(6).unwrap();
+        assert!(bark.has(0) && bark.power.nrows() <= 9 && bark.power.iter().filter(|&&power| power > 0.5).count() == 6);
+        assert!(burst_of(2).is_none() && burst_of(20).is_none());
+    }
 }

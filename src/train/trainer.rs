@@ -17,7 +17,7 @@ use super::report::{self, HeldOut};
 use super::scenes::Pool;
 use super::waveforms::Waveforms;
 use super::world::World;
-use super::{Options, Trained, corpus, mixtures, presets, site, stems, validation};
+use super::{Options, Trained, corpus, mixtures, presets, site, stems, strictness, validation};
 use crate::error::Result;
 use crate::guide::learn::Learner;
 use crate::guide::masker_learn::MaskLearner;
@@ -78,6 +78,8 @@ pub fn train(
         sounds.iter().partition(|sound| crc32fast::hash(sound.name.as_bytes()).is_multiple_of(5));
     let durations = durations::durations(&all, classes, &features);
     Scale::USUAL.apply(&durations, &mut settings);
+    let peaks = strictness::peaks(listing.entries.iter().map(|entry| &entry.role), classes);
+    settings.classes.iter_mut().zip(peaks).for_each(|(class, peak)| class.rule.peak = peak);
 
     let steps = steps(options, &examples, classes);
     let learner = settings.guide.as_ref().map(|guide| Learner::new(guide, features.bands, steps, rng.fork()));
@@ -102,11 +104,12 @@ pub fn train(
     Ok(Trained { ablated, model, report })
 }
 
-/// Batches for the guide: more for more examples, but fewer than in proportion. The limit is one of time, and a
-/// batch takes twice as long with 1,000 classes.
+/// Batches for the guide: more for more examples, but past a hundred or so fewer than in proportion. The limit is one of
+/// time, and a batch takes longer with 1,000 classes.
 fn steps(options: &Options, examples: &[Example], classes: usize) -> usize {
     let examples = examples.iter().map(|example| example.spans.len().min(2)).sum::<usize>();
-    options.steps.unwrap_or(((700.0 * (examples as f32).sqrt()) as usize).min(40_000_000 / (1000 + classes)))
+    let wanted = ((700.0 * (examples as f32).sqrt()) as usize).max((100 * examples).min(9000));
+    options.steps.unwrap_or(wanted.min(40_000_000 / (1000 + classes)))
 }
 
 impl<P: Fn(&'static str, usize, usize) -> Result<()>> Trainer<'_, P> {
