@@ -174,7 +174,7 @@ fn evidence(encoder: &Encoder, material: Material) -> Evidence {
     // A head that has heard only clips has yet to meet the sounds that it will be asked about.
     let is_at_home = material.continuous || material.sites;
     let (gate, weight, bias) = if is_at_home { (-0.8, 0.8, 0.5) } else { (-3.0, 0.6, 1.0) };
-    let (doubt, strength) = if is_at_home { ([1.5, 0.0], 1.8) } else { ([1.5, 4.0], 2.2) };
+    let (doubt, strength) = if is_at_home { ([1.5, 0.0], 1.8) } else { ([1.0, 2.2], 6.0) };
     let is_long = encoder.settings.seconds() >= 2.0;
     Evidence {
         encoder: encoder.settings.clone(),
@@ -184,7 +184,7 @@ fn evidence(encoder: &Encoder, material: Material) -> Evidence {
         weight,
         bias,
         shrink: 0.3,
-        veto: Veto { reach: if is_long { 0 } else { 4 }, doubt, weight: strength },
+        veto: Veto { reach: if is_long { 0 } else { 3 }, doubt, weight: strength },
     }
 }
 
